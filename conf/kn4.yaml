@@ -1,0 +1,3 @@
+# Interpolated modified Kneser-Ney. The keys are listed in docs/ngrams.md.
+family: ngram
+order: 4

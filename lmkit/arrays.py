@@ -1,0 +1,80 @@
+"""Array types, and rows of unequal length in flat arrays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+
+
+def offsets_of(lengths: Sequence[int] | Ints) -> Ints:
+    """Where each row starts, then the total."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start .. start + length`, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def owners(offsets: Ints) -> Ints:
+    """The row that each element belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def row_sums(values: NDArray[Any], offsets: Ints) -> Floats:
+    """The sum of each row in double precision, 0 for an empty one."""
+    sums = np.zeros((len(offsets) - 1, *values.shape[1:]))
+    filled = np.diff(offsets) > 0
+    sums[filled] = np.add.reduceat(values, offsets[:-1][filled], dtype=np.float64)
+    return sums
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of int32: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Ints
+    offsets: Ints
+
+    @classmethod
+    def of(cls, rows: Sequence[Iterable[int]]) -> "Ragged":
+        lists = [list(row) for row in rows]
+        values = np.fromiter(chain.from_iterable(lists), np.int32)
+        return cls(values, offsets_of([len(row) for row in lists]))
+
+    @classmethod
+    def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def tolist(self) -> list[list[int]]:
+        values = self.values.tolist()
+        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
+
+    def take(self, rows: Ints) -> "Ragged":
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        return Ragged(self.values[ranges(starts, lengths)], offsets_of(lengths))
+
+    def without(self, positions: Ints) -> "Ragged":
+        """The rows less the elements at these ascending positions of `values`."""
+        offsets = self.offsets - np.searchsorted(positions, self.offsets)
+        return Ragged(np.delete(self.values, positions), offsets)

@@ -1,0 +1,99 @@
+"""Model settings: a YAML file or a name from `conf/`, checked against the family's schema."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from lmkit.errors import InputError
+from lmkit.files import PathLike, reading
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+_PACKAGE = Path(__file__).parent
+# Where conf/, egs/ and utils/ are: inside an installed package, or beside it in a checkout.
+SHARE = _PACKAGE / "share" if (_PACKAGE / "share").is_dir() else _PACKAGE.parent
+
+
+def read_yaml(path: PathLike) -> dict[str, Any]:
+    with reading(path) as stream:
+        content = parse_yaml(stream.read(), path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of the form 'key: value'.")
+    return content
+
+
+def parse_yaml(text: str, where: object) -> Any:
+    try:
+        return yaml.safe_load(text.expandtabs(2))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{where}:{line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{where}: not valid YAML. Save it as plain UTF-8 text.") from None
+
+
+def read_settings(conf: PathLike, size: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings from `conf` over those of its `base`, then `quick` ones if asked, then overrides."""
+    settings = _inherit(_locate(conf), ())
+    quick = settings.pop("quick", {})
+    settings = _merge(settings, quick) if size == "quick" else settings
+    for key, value in overrides.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        settings = _merge(settings, value)
+    return settings
+
+
+def validate(settings: Mapping[str, Any], schema: type[S], where: object) -> S:
+    _check_keys(settings, schema, where)
+    try:
+        return msgspec.convert(settings, schema, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
+
+
+def unknown(kind: str, name: object, known: list[str]) -> str:
+    """A sentence on a name that is not known, suggesting the nearest that is."""
+    near = difflib.get_close_matches(str(name).lower(), known, 1)
+    advice = f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(known)}."
+    return f"unknown {kind} '{name}'. {advice}"
+
+
+def _locate(conf: PathLike, beside: Path = Path()) -> Path:
+    if (beside / conf).is_file():
+        return beside / conf
+    named = {path.stem: path for path in sorted(SHARE.glob("conf/*.yaml"))}
+    if str(conf) not in named:
+        raise InputError(f"No such file, and {unknown('model', conf, list(named))}")
+    return named[str(conf)]
+
+
+def _inherit(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise InputError(f"{path} is its own base. Remove one of the 'base' keys.")
+    settings = read_yaml(path)
+    if "base" not in settings:
+        return settings
+    base = _locate(str(settings.pop("base")), path.parent)
+    return _merge(_inherit(base, (*children, path.resolve())), settings)
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if nested else value
+    return merged
+
+
+def _check_keys(settings: Mapping[str, Any], schema: type[msgspec.Struct], where: object) -> None:
+    types = {field.name: field.type for field in msgspec.structs.fields(schema)}
+    for key, value in settings.items():
+        if key not in types:
+            raise InputError(f"{where}: {unknown('key', key, list(types))}")
+        if isinstance(value, dict) and hasattr(types[key], "__struct_fields__"):
+            _check_keys(value, types[key], f"{where}, {key}")

@@ -1,0 +1,13 @@
+"""The one expected failure: input that the user can fix."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class InputError(Exception):
+    """Says where the problem is, what was found and what to do. Shown without a traceback."""
+
+
+def examples(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, for a message."""
+    return ", ".join(str(item)[:60] for item in islice(items, limit))

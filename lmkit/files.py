@@ -1,0 +1,100 @@
+"""Opening users' files: any compression, UTF-8 with or without a BOM, any line ending."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from lzma import LZMAError
+from pathlib import Path
+from typing import IO, Any
+
+from isal import isal_zlib
+from xopen import xopen
+
+from lmkit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+MAX_LINE = 1 << 26  # characters
+_BLOCK = 1 << 22
+_DAMAGE: Any = (EOFError, OSError, LZMAError, zlib.error, isal_zlib.error)
+
+
+def bare(path: PathLike) -> Path:
+    """`path` without its compression suffix."""
+    path = Path(path)
+    return path.with_suffix("") if path.suffix in COMPRESSED else path
+
+
+@contextmanager
+def reading(path: PathLike, mode: Any = "rt") -> Iterator[IO[Any]]:
+    """Open a file, turning whatever goes wrong while it is read into an `InputError`."""
+    try:
+        with xopen(path, mode, threads=0, encoding="utf-8-sig") as stream:
+            yield stream
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path}:{_first_undecodable_line(path)}: not UTF-8 text. "
+            "Convert it, for example with iconv -f ENCODING -t UTF-8."
+        ) from None
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is cut off or damaged ({error}). Copy or make it again."
+        ) from None
+
+
+def _first_undecodable_line(path: PathLike) -> int:
+    with xopen(path, "rb", threads=0) as stream:
+        for number, line in enumerate(stream, 1):
+            if line.decode(errors="ignore").encode() != line:
+                return number
+    return 1
+
+
+def read_bytes(path: PathLike, size: int = -1) -> bytes:
+    """The decompressed content of a file, or its first `size` bytes."""
+    with reading(path, "rb") as stream:
+        return stream.read(size)
+
+
+def read_blocks(path: PathLike) -> Iterator[tuple[int, bytes]]:
+    """A text file as runs of whole lines, each with the number of its first line."""
+    line = 1
+    with reading(path) as stream:
+        while text := stream.read(_BLOCK):
+            rest = stream.readline(MAX_LINE)
+            block = (text + rest).encode()
+            if (at := block.find(0)) >= 0:
+                raise InputError(
+                    f"{path}:{line + block.count(10, 0, at)}: a NUL byte, so this is binary data "
+                    "or UTF-16. Give UTF-8 text."
+                )
+            if len(rest) == MAX_LINE:
+                raise InputError(
+                    f"{path}:{line + block.count(10, 0, -1)}: a line of over {MAX_LINE:,} "
+                    "characters. Put one sentence or entry on each line."
+                )
+            yield line, block
+            line += text.count("\n") + 1
+
+
+def read_lines(path: PathLike) -> Iterator[tuple[int, bytes]]:
+    """Numbered non-blank lines, as valid UTF-8: `bytes.split` cuts at ASCII space only."""
+    for first, block in read_blocks(path):
+        for number, line in enumerate(block.split(b"\n"), first):
+            if line and not line.isspace():
+                yield number, line
+
+
+def read_fields(path: PathLike) -> Iterator[tuple[int, list[str]]]:
+    """Numbered non-blank lines, split into fields."""
+    for number, line in read_lines(path):
+        yield number, split_words(line)
+
+
+def split_words(text: bytes) -> list[str]:
+    """Split at ASCII white space. U+00A0 and U+3000 are parts of a word, as in Kaldi and KenLM."""
+    return [word.decode() for word in text.split()]

@@ -1,0 +1,1 @@
+"""Perplexity, error rates and significance."""

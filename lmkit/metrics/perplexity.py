@@ -1,0 +1,63 @@
+"""How well a model predicts text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmkit.arrays import Floats
+from lmkit.errors import InputError
+from lmkit.models import Model, load, load_left_to_right
+from lmkit.text.sentences import Text, as_sentences
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    ppl: float
+    tokens: int  # words and sentence ends that `ppl` averages over
+    oovs: int
+    oov_rule: str
+    ppl_without_oovs: float
+    logprob: float  # natural log
+    sentences: int
+    context: str
+
+    def __str__(self) -> str:
+        line = f"ppl {self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
+        if self.ppl != self.ppl_without_oovs:
+            line += f"; {self.ppl_without_oovs:.3f} without them"
+        return line + ("; state carried" if self.context == "carry" else "")
+
+
+def ppl(
+    model: Model,
+    text: Text,
+    *,
+    context: str = "reset",
+    ids: bool | None = None,
+    device: str | None = None,
+) -> Perplexity:
+    """Perplexity over words and sentence ends. `<unk>` in the text is a word like any other."""
+    if context not in ("reset", "carry"):
+        raise InputError(f"The context is 'reset' or 'carry', not '{context}'.")
+    sentences = as_sentences(text, ids)
+    scorer = load_left_to_right(model, device)
+    scores = scorer.score_tokens(sentences, carry=context == "carry")
+    known = scores[~sentences.per_token(scorer.vocab.lacks(sentences.words), False)]
+    counted = known if scorer.vocab.closed else scores
+    return Perplexity(
+        ppl=float(np.exp(-counted.mean(dtype=np.float64))),
+        tokens=len(counted),
+        oovs=len(scores) - len(known),
+        oov_rule="left out: the model has no <unk>" if scorer.vocab.closed else "scored as <unk>",
+        ppl_without_oovs=float(np.exp(-known.mean(dtype=np.float64))),
+        logprob=float(counted.sum(dtype=np.float64)),
+        sentences=len(sentences),
+        context=context,
+    )
+
+
+def score(
+    model: Model, text: Text, *, ids: bool | None = None, device: str | None = None
+) -> Floats:
+    """The natural-log score of each sentence, its end included."""
+    return load(model, device).score(as_sentences(text, ids))

@@ -1,0 +1,131 @@
+"""Word-by-word linear interpolation of left-to-right models."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmkit import models as registry
+from lmkit.arrays import Floats, Ints
+from lmkit.errors import InputError
+from lmkit.files import PathLike
+from lmkit.outputs import OutputDir, digest
+from lmkit.scorers import StateTable, StepScorer
+from lmkit.text.sentences import Sentences, read_sentences
+from lmkit.text.transcripts import text_file
+from lmkit.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class Mixture(StepScorer):
+    """P(w | h) = sum_i weight_i P_i(w | h), over the union of the vocabularies.
+
+    A model gives no probability to a word that only the others know, so the sum is normalised.
+    """
+
+    def __init__(self, models: Sequence[StepScorer], weights: Sequence[float] | Floats) -> None:
+        self.models = list(models)
+        self.weights: Floats = np.asarray(weights, np.float64)
+        first = self.vocab = models[0].vocab
+        if any(m.vocab.words != first.words or m.vocab.closed != first.closed for m in models):
+            if {str.lower, str.upper} <= {model.vocab.case for model in models}:
+                raise InputError(
+                    "One model is in upper case and another in lower. Train them on like text."
+                )
+            words = [*first.words, *(word for m in models[1:] for word in m.vocab.words[1:])]
+            self.vocab = Vocabulary.of(words, closed=all(m.vocab.closed for m in models))
+
+    def __repr__(self) -> str:
+        return "mixture with weights " + ", ".join(f"{weight:.4f}" for weight in self.weights)
+
+    def handicaps(self, words: Sequence[str]) -> Floats:
+        """[models, words]: -inf where a model lacks a word that the mixture has, else 0."""
+        known = ~self.vocab.lacks(words)
+        return np.array([np.where(known & m.vocab.lacks(words), -np.inf, 0) for m in self.models])
+
+    def separate_scores(self, sentences: Sentences, carry: bool = False) -> Floats:
+        """[models, tokens]: what each model contributes before it is weighted."""
+        pairs = zip(self.models, self.handicaps(sentences.words))
+        return np.array(
+            [m.score_tokens(sentences, carry) + sentences.per_token(h, 0.0) for m, h in pairs]
+        )
+
+    def combine(self, scores: Floats) -> Floats:
+        top = scores.max(axis=0)
+        return top + np.log(self.weights @ np.exp(scores - top))
+
+    def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
+        return self.combine(self.separate_scores(sentences, carry))
+
+    def stepper(self, words: Sequence[str]) -> "MixtureStepper":
+        return MixtureStepper(self, words)
+
+    def save(self, directory: Path) -> dict[str, Any]:
+        parts = []
+        for i, model in enumerate(self.models):
+            (directory / f"part{i}").mkdir()
+            parts.append(model.save(directory / f"part{i}"))
+        return {"family": "mixture", "weights": self.weights.tolist(), "parts": parts}
+
+
+class MixtureStepper:
+    start = 0
+
+    def __init__(self, mixture: Mixture, words: Sequence[str]) -> None:
+        self.mixture = mixture
+        self.steppers = [model.stepper(words) for model in mixture.models]
+        self.handicaps = np.pad(mixture.handicaps(words), ((0, 0), (0, 1)))  # none for END
+        self.table = StateTable([stepper.start for stepper in self.steppers])
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        own = self.table.rows[states].T
+        scores, after = zip(*(part.advance(s, words) for part, s in zip(self.steppers, own)))
+        mixed = self.mixture.combine(np.array(scores) + self.handicaps[:, words])
+        return mixed, self.table.states(np.column_stack(after))
+
+
+def fit_weights(scores: Floats) -> Floats:
+    """The weights under which [models, tokens] log probabilities are likeliest, by EM."""
+    probs = np.exp(scores - scores.max(axis=0))
+    weights = np.full(len(probs), 1 / len(probs))
+    for _ in range(10_000):
+        previous = weights
+        weights = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
+        if np.abs(weights - previous).max() < 1e-7:
+            break
+    weights = weights.clip(min=1e-6)  # a word that only one model knows stays possible
+    return weights / weights.sum()
+
+
+def mix(
+    models: Sequence[registry.Model],
+    dev: PathLike,
+    out: PathLike,
+    *,
+    ids: bool | None = None,
+    device: str | None = None,
+) -> StepScorer:
+    """Interpolate models with weights fitted on `dev`. `out` holds its own copy of each."""
+    if len(models) < 2:
+        raise InputError("A mixture needs at least two models.")
+    inputs = {"models": list(map(registry.model_digest, models)), "dev": digest(text_file(dev))}
+    output = OutputDir(out, {"inputs": inputs, "ids": bool(ids)})
+    if output.up_to_date():
+        return registry.load_left_to_right(out, device)
+    text = read_sentences(dev, ids)
+    parts = [registry.load_left_to_right(model, device) for model in models]
+    mixture = Mixture(parts, np.ones(len(parts)))
+    known = ~text.per_token(mixture.vocab.lacks(text.words), False)
+    mixture.weights = fit_weights(mixture.separate_scores(text)[:, known])
+    registry.store(mixture, output)
+    log.info("Wrote %s: %s", out, mixture)
+    return mixture
+
+
+def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> Mixture:
+    parts = enumerate(facts["parts"])
+    restored = [registry.restore(directory / f"part{i}", part, device) for i, part in parts]
+    return Mixture([registry.load_left_to_right(model) for model in restored], facts["weights"])

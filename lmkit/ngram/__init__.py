@@ -1,0 +1,1 @@
+"""Back-off n-gram models: counting, Kneser-Ney, ARPA files, interpolation and pruning."""

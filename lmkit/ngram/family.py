@@ -1,0 +1,51 @@
+"""The `ngram` family: its settings, and training from text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from lmkit.models import TrainingJob
+from lmkit.ngram.counting import count_ngrams
+from lmkit.ngram.kneser_ney import FALLBACK_DISCOUNTS, estimate
+from lmkit.ngram.model import NgramModel
+from lmkit.ngram.pruning import entropy_prune
+from lmkit.text.selection import Positive, VocabularyConfig
+from lmkit.text.sentences import Sentences
+
+
+class Config(VocabularyConfig, kw_only=True):
+    order: Annotated[int, Meta(ge=1, le=100)] = 3
+    cutoffs: tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...] = (0,)
+    fallback_discounts: tuple[float, float, float] = FALLBACK_DISCOUNTS
+    prune_threshold: Annotated[float, Meta(gt=0)] | None = None
+    prune_size: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.cutoffs[:1] != (0,) or list(self.cutoffs) != sorted(self.cutoffs):
+            raise ValueError(
+                "cutoffs must start at 0 and never fall, as in [0, 0, 1]; "
+                "min_count removes rare words"
+            )
+        if not all(0 < d <= k for k, d in enumerate(self.fallback_discounts, 1)):
+            raise ValueError("fallback_discounts must be above 0 and at most 1, 2 and 3")
+        if self.prune_threshold and self.prune_size:
+            raise ValueError("set prune_threshold or prune_size, not both")
+
+
+def fit(config: Config, text: Sentences) -> NgramModel:
+    vocab = config.choose_vocabulary(text)
+    counts = count_ngrams(text.encode(vocab), len(vocab), config.order)
+    model = NgramModel(vocab, estimate(counts, config.cutoffs, config.fallback_discounts))
+    if config.prune_threshold or config.prune_size:
+        return entropy_prune(model, config.prune_threshold, config.prune_size)
+    return model
+
+
+def train(config: Config, job: TrainingJob) -> NgramModel:
+    return fit(config, job.train)
+
+
+def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> NgramModel:
+    return NgramModel.load(directory, facts)

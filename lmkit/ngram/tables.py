@@ -1,0 +1,179 @@
+"""Between a trie and plain tables of n-grams, one an order; and edits to a trie's nodes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lmkit.arrays import Bools, Floats, Ints, offsets_of
+from lmkit.compiled import kernel
+from lmkit.errors import InputError
+from lmkit.ngram.trie import LOG_ZERO, MAX_NODES, ROOT, Trie, lookup, parents, search
+from lmkit.text.vocabulary import BOS, UNK, Vocabulary
+from lmkit.threads import over_range
+
+
+class Table(NamedTuple):
+    """N-grams of one order, in any sequence."""
+
+    words: Ints  # int32, [n-grams, order]
+    logp: Floats  # float32; NaN for "whatever backing off gives"
+    backoff: Floats
+
+    @classmethod
+    def blank(cls, words: Ints) -> "Table":
+        return cls(words, np.full(len(words), np.nan, np.float32), np.zeros(len(words), np.float32))
+
+    @classmethod
+    def join(cls, tables: Sequence["Table"]) -> "Table":
+        return cls(*map(np.concatenate, zip(*tables)))
+
+
+class DuplicateNgram(Exception):
+    """Its argument is the word ids of an n-gram that is listed twice."""
+
+
+def ngrams(trie: Trie) -> Iterator[Ints]:
+    """The words of every node, an order at a time."""
+    words = trie.word[: trie.levels[1], None]
+    yield words
+    for k in range(2, len(trie.levels)):
+        contexts = words[parents(trie, k) - trie.levels[k - 2]]
+        words = np.column_stack([contexts, trie.word[trie.levels[k - 1] : trie.levels[k]]])
+        yield words
+
+
+def build_trie(vocab: Vocabulary, tables: list[Table], merge: bool = False) -> Trie:
+    """Sort tables into a trie, adding any context that is extended but not listed.
+
+    With `merge`, an n-gram may be listed several times. Words with no unigram get log 0, except
+    the unknown word, which gets the probability of the rarest word.
+    """
+    tables = [_all_unigrams(vocab, tables[0], merge), *tables[1:]]
+    while len(tables) > 1 and not len(tables[-1].words) and not tables[-2].backoff.any():
+        tables.pop()
+    trie = _allocate(tables)
+    k = 1
+    while k < len(tables):
+        words = tables[k].words
+        keys = np.empty(len(words), np.int64)
+        over_range(_sort_keys, 0, len(words), trie, words, keys)
+        if (keys < 0).any():
+            missing = Table.blank(np.unique(words[keys < 0, :-1], axis=0))
+            tables[k - 1] = Table.join([tables[k - 1], missing])
+            trie, k = _allocate(tables), 1
+            continue
+        rows = np.argsort(keys) if (keys[1:] < keys[:-1]).any() else np.arange(len(keys))
+        keys = keys[rows]
+        fresh = np.diff(keys, prepend=-1) != 0
+        if not merge and not fresh.all():
+            raise DuplicateNgram(words[rows[fresh.argmin()]].tolist())
+        trie.levels[k + 1] = trie.levels[k] + np.count_nonzero(fresh)
+        _fill_order(trie, k, tables[k], rows[fresh], keys[fresh])
+        k += 1
+    return truncated(trie, len(tables))  # which drops the spare room
+
+
+def keep_nodes(trie: Trie, keep: Bools) -> Trie:
+    """The trie with only some nodes: all unigrams, and the context of each other node kept."""
+    number = offsets_of(keep.view(np.int8)).astype(np.int32)
+    suffix = trie.suffix[keep]
+    while len(gone := np.flatnonzero((suffix != ROOT) & ~keep[suffix])):
+        suffix[gone] = trie.suffix[suffix[gone]]
+    contexts = keep[: len(trie.backoff)]
+    kept = Trie(
+        levels=number[trie.levels].astype(np.int64),
+        word=trie.word[keep],
+        suffix=np.where(suffix == ROOT, suffix, number[suffix]),
+        logp=trie.logp[keep],
+        backoff=trie.backoff[contexts],
+        children=number[trie.children[np.append(contexts, True)]],
+    )
+    return truncated(kept, int(np.count_nonzero(np.diff(kept.levels))))
+
+
+def truncated(trie: Trie, order: int) -> Trie:
+    """The trie without its n-grams above `order`."""
+    levels = trie.levels[: order + 1]
+    nodes, contexts = levels[-1], levels[-2]
+    by_node = (trie.word[:nodes], trie.suffix[:nodes], trie.logp[:nodes])
+    return Trie(levels, *by_node, trie.backoff[:contexts], trie.children[: contexts + 1])
+
+
+def renormalize(trie: Trie) -> None:
+    """Set every back-off weight so that its context's probabilities sum to one."""
+    for first, last in zip(trie.levels[:-2], trie.levels[1:-1]):
+        over_range(_renormalize, first, last, trie)
+
+
+@kernel
+def spare_mass(trie: Trie, context: int) -> tuple[float, float]:
+    """What the context's own n-grams leave over: of its distribution, and of the one below."""
+    own = lower = 1.0
+    for node in range(trie.children[context], trie.children[context + 1]):
+        own -= np.exp(np.float64(trie.logp[node]))
+        lower -= np.exp(lookup(trie, trie.suffix[context], trie.word[node])[0])
+    return max(own, 1e-9), max(lower, 1e-9)
+
+
+@kernel
+def _renormalize(lo: int, hi: int, trie: Trie) -> None:
+    for context in range(lo, hi):
+        own, lower = spare_mass(trie, context)
+        trie.backoff[context] = np.log(own / lower)
+
+
+def _all_unigrams(vocab: Vocabulary, listed: Table, merge: bool) -> Table:
+    ids = listed.words[:, 0]
+    times = np.bincount(ids, minlength=len(vocab))
+    if not merge and times.max() > 1:
+        raise DuplicateNgram([int(times.argmax())])
+    table = Table.blank(np.arange(len(vocab), dtype=np.int32)[:, None])
+    table.logp[:] = LOG_ZERO
+    table.logp[UNK] = listed.logp[listed.logp > LOG_ZERO + 1].min(initial=0)
+    table.logp[ids], table.backoff[ids] = listed.logp, listed.backoff
+    table.logp[BOS] = LOG_ZERO
+    return table
+
+
+def _allocate(tables: Sequence[Table]) -> Trie:
+    """A trie with room for the tables, and the unigrams in it."""
+    levels = offsets_of([len(table.words) for table in tables])
+    size, unigrams = levels[-1], levels[1]
+    if size > MAX_NODES:
+        raise InputError(f"The model has over {MAX_NODES:,} n-grams. Prune it first.")
+    word, suffix, children = (np.empty(size + 1, np.int32) for _ in range(3))
+    logp, backoff = np.empty(size, np.float32), np.empty(size, np.float32)
+    word[:unigrams], suffix[:unigrams], children[0] = np.arange(unigrams), ROOT, unigrams
+    logp[:unigrams], backoff[:unigrams] = tables[0].logp, tables[0].backoff
+    return Trie(levels, word, suffix, logp, backoff, children)
+
+
+def _fill_order(trie: Trie, k: int, table: Table, rows: Ints, keys: Ints) -> None:
+    """Place the n-grams that have k words of context, given in trie order."""
+    contexts, first, last = trie.levels[k - 1 : k + 2]
+    trie.word[first:last] = keys & 0xFFFFFFFF
+    trie.logp[first:last], trie.backoff[first:last] = table.logp[rows], table.backoff[rows]
+    sizes = np.bincount((keys >> 32) - contexts, minlength=first - contexts)
+    trie.children[contexts : first + 1] = first + offsets_of(sizes)
+    over_range(_link_suffixes, contexts, first, trie)
+
+
+@kernel
+def _sort_keys(lo: int, hi: int, trie: Trie, words: Ints, keys: Ints) -> None:
+    """For each n-gram, its context's node above its last word; -1 if that context is missing."""
+    for i in range(lo, hi):
+        node = words[i, 0]
+        for j in range(1, words.shape[1] - 1):
+            if node >= 0:
+                node = search(trie.word, trie.children[node], trie.children[node + 1], words[i, j])
+        keys[i] = -1 if node < 0 else (np.int64(node) << 32) | words[i, -1]
+
+
+@kernel
+def _link_suffixes(lo: int, hi: int, trie: Trie) -> None:
+    for context in range(lo, hi):
+        for node in range(trie.children[context], trie.children[context + 1]):
+            lower, trie.suffix[node] = lookup(trie, trie.suffix[context], trie.word[node])
+            if np.isnan(trie.logp[node]):
+                trie.logp[node] = min(trie.backoff[context] + lower, 0.0)

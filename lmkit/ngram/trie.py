@@ -1,0 +1,88 @@
+"""The arrays of a back-off model, and the compiled queries on them.
+
+Each n-gram is a node. Unigrams come first, numbered as their words; then bigrams, and so on, each
+order sorted by word ids. The extensions of a node are therefore a run of nodes sorted by last
+word. A query's state is the node of the longest history that can still matter, or `ROOT`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lmkit.arrays import Floats, Ints, owners
+from lmkit.compiled import inline, kernel
+from lmkit.text.vocabulary import BOS, EOS
+
+ROOT = -1
+MAX_NODES = 2**31 - 1
+LN10 = float(np.log(10))
+LOG_ZERO = -99 * LN10  # as ARPA files spell it
+
+
+class Trie(NamedTuple):
+    levels: Ints  # int64: the n-grams of order k are nodes levels[k - 1] .. levels[k]
+    word: Ints  # int32, by node: its last word
+    suffix: Ints  # int32, by node: its longest proper suffix that is a node, or ROOT
+    logp: Floats  # float32, by node
+    backoff: Floats  # float32, by node below the top order
+    children: Ints  # int32: node i is extended by nodes children[i] .. children[i + 1]
+
+
+def parents(trie: Trie, order: int) -> Ints:
+    """The context node of each n-gram of an order above 1."""
+    first, last = trie.levels[order - 2 : order].tolist()
+    return owners(trie.children[first : last + 1]) + first
+
+
+@inline
+def search(words: Ints, lo: int, hi: int, word: int) -> int:
+    """Where `word` is in the sorted `words[lo:hi]`, or -1."""
+    size = hi - lo
+    while size > 1:
+        half = size >> 1
+        lo += half if words[np.uint64(lo + half)] <= word else 0
+        size -= half
+    return lo if size > 0 and words[np.uint64(lo)] == word else -1
+
+
+@inline
+def lookup(trie: Trie, state: int, word: int) -> tuple[float, int]:
+    """ln P(word | state), and the n-gram that gave it."""
+    penalty, node = 0.0, -1
+    while state != ROOT:
+        node = search(trie.word, trie.children[state], trie.children[state + 1], word)
+        if node >= 0:
+            break
+        penalty += trie.backoff[state]
+        state = trie.suffix[state]
+    node = word if node < 0 else node
+    return penalty + trie.logp[node], node
+
+
+@inline
+def state_after(trie: Trie, node: int) -> int:
+    """The shortest history that predicts as the n-gram `node` does."""
+    while node >= len(trie.backoff) or (
+        node != ROOT and trie.children[node] == trie.children[node + 1] and trie.backoff[node] == 0
+    ):
+        node = trie.suffix[node]
+    return node
+
+
+@kernel
+def advance(
+    lo: int, hi: int, trie: Trie, states: Ints, words: Ints, scores: Floats, after: Ints
+) -> None:
+    for i in range(lo, hi):
+        scores[i], node = lookup(trie, states[i], words[i])
+        after[i] = state_after(trie, node)
+
+
+@kernel
+def score_rows(lo: int, hi: int, trie: Trie, words: Ints, offsets: Ints, scores: Floats) -> None:
+    """Score sentences `lo .. hi`, each followed by its end."""
+    for row in range(lo, hi):
+        node = BOS
+        for i in range(offsets[row], offsets[row + 1] + 1):
+            word = words[i] if i < offsets[row + 1] else EOS
+            scores[i + row], node = lookup(trie, state_after(trie, node), word)

@@ -1,0 +1,136 @@
+"""Writing results so that a failed or killed run never leaves half of one.
+
+An output directory has a record, `lmkit.json`, of what made it and which files are its own. That
+lets a command skip finished work, and replace its own files without touching anyone else's.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from xopen import xopen
+
+from lmkit import __version__
+from lmkit.errors import InputError
+from lmkit.files import PathLike, bare
+
+FORMAT = 1
+RECORD = "lmkit.json"
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A binary stream, compressed by suffix, that becomes `path` once it is complete."""
+    path = Path(path)
+    if path.exists() and not path.is_file():  # /dev/stdout or a pipe: there is nothing to replace
+        with path.open("wb") as stream:
+            yield stream
+        return
+    with scratch_in(path.resolve().parent) as scratch:
+        level = None if bare(path) == path else 1
+        with xopen(scratch / path.name, "wb", compresslevel=level, threads=0) as stream:
+            yield stream
+        (scratch / path.name).replace(path.resolve())
+
+
+def write_lines(path: PathLike, lines: Iterable[str]) -> None:
+    with writing(path) as stream:
+        stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+@contextmanager
+def scratch_in(parent: Path) -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
+        yield Path(scratch)
+
+
+def digest(*paths: PathLike) -> str:
+    """A SHA-256 over the content of files. A directory stands for its record."""
+    total = hashlib.sha256()
+    for path in map(Path, paths):
+        if path.is_dir():
+            path /= RECORD
+        if path.is_file():
+            with path.open("rb") as stream:
+                total.update(hashlib.file_digest(stream, "sha256").digest())
+        else:  # a pipe can be read only once, and never counts as unchanged
+            total.update(os.urandom(16))
+    return total.hexdigest()
+
+
+def read_record(directory: PathLike) -> dict[str, Any]:
+    """The record of an output directory; empty where there is none."""
+    path = Path(directory, RECORD)
+    if not path.is_file():
+        return {}
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Make the directory again.") from None
+    if record.get("format", FORMAT) > FORMAT:
+        raise InputError(f"{directory} was written by a newer lmkit. Upgrade to read it.")
+    return record
+
+
+class OutputDir:
+    """A directory that holds the result of `source`: a job's settings and input hashes."""
+
+    def __init__(self, path: PathLike, source: Mapping[str, Any]) -> None:
+        self.path = Path(path)
+        self.source = json.loads(json.dumps({"lmkit": __version__, **source}))
+        self.facts: dict[str, Any] = {}  # whatever else the record should say
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{path} is a file. Name a directory for the output.")
+
+    def up_to_date(self) -> bool:
+        record = read_record(self.path)
+        if record.get("source") != self.source:
+            return False
+        fresh = all((self.path / name).exists() for name in record["files"])
+        if fresh:
+            log.info("%s is up to date", self.path)
+        return fresh
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A scratch directory whose content moves into place if the block succeeds."""
+        created = not self.path.exists()
+        try:
+            with scratch_in(self.path) as scratch:
+                yield scratch
+                self._publish(scratch)
+        finally:
+            if created and self.path.is_dir() and not any(self.path.iterdir()):
+                self.path.rmdir()
+
+    def _publish(self, scratch: Path) -> None:
+        names = sorted(path.name for path in scratch.iterdir())
+        present = {path.name for path in self.path.iterdir()}
+        ours = present.intersection(read_record(self.path).get("files", []))
+        if theirs := sorted(present.intersection(names) - ours):
+            raise InputError(
+                f"{self.path / theirs[0]} exists and lmkit did not write it. "
+                "Choose another output directory, or remove it."
+            )
+        self._record({"files": sorted(ours.union(names))})  # with no source: unfinished
+        for path in (self.path / name for name in ours):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        for name in names:
+            (scratch / name).replace(self.path / name)
+        self._record({**self.facts, "source": self.source, "files": names})
+
+    def _record(self, fields: Mapping[str, Any]) -> None:
+        write_lines(self.path / RECORD, [json.dumps({"format": FORMAT, **fields}, indent=2)])

@@ -1,0 +1,73 @@
+"""What the rest of lmkit asks of a model. Scores are natural logs; higher is better."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from lmkit.arrays import Floats, Ints, row_sums
+from lmkit.text.sentences import Sentences
+from lmkit.text.vocabulary import Vocabulary
+
+END = -1  # in place of a word index: the sentence end
+
+
+class SentenceScorer(Protocol):
+    """Every model: enough for n-best lists."""
+
+    vocab: Vocabulary
+
+    def score(self, sentences: Sentences) -> Floats:
+        """One score a sentence, its end included."""
+
+    def save(self, directory: Path) -> dict[str, Any]:
+        """Write the model's files. Returns what its family's `load` needs, with `family`."""
+
+
+class Stepper(Protocol):
+    """Scores many histories word by word. A state is an int64; equal ones have the same future."""
+
+    @property
+    def start(self) -> int:
+        """The state at the beginning of a sentence."""
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        """The score of each word (or `END`) in its state, and the state after it."""
+
+
+@runtime_checkable
+class StepScorer(SentenceScorer, Protocol):
+    """Left-to-right models: enough for lattices, perplexity and interpolation."""
+
+    def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
+        """The score of each word and sentence end, in order.
+
+        With `carry`, a model that has a memory keeps it from one sentence to the next.
+        """
+
+    def stepper(self, words: Sequence[str]) -> Stepper:
+        """A stepper that takes indices into `words`. It is used by one thread."""
+
+    def score(self, sentences: Sentences) -> Floats:
+        offsets = sentences.rows.offsets + np.arange(len(sentences) + 1)
+        return row_sums(self.score_tokens(sentences), offsets)
+
+
+class StateTable:
+    """Numbers the distinct rows of int64 that make up the states of a compound stepper."""
+
+    def __init__(self, first: Sequence[int]) -> None:
+        self.rows = np.array([first], np.int64)  # state 0
+        self._states = {self.rows.tobytes(): 0}
+
+    def states(self, rows: Ints) -> Ints:
+        known = len(self._states)
+        keys = np.ascontiguousarray(rows, np.int64).view(f"V{8 * rows.shape[1]}").ravel().tolist()
+        add = self._states.setdefault
+        states = np.array([add(key, len(self._states)) for key in keys], np.int64)
+        if len(self._states) > len(self.rows):
+            self.rows = np.resize(self.rows, (2 * len(self._states), rows.shape[1]))
+        new = states >= known
+        self.rows[states[new]] = rows[new]
+        return states

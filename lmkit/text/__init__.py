@@ -1,0 +1,1 @@
+"""Sentences, transcripts and vocabularies."""
