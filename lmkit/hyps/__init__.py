@@ -1,0 +1,1 @@
+"""Lattices and n-best lists: the two types, their algorithms, and a module for each file format."""

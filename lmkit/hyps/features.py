@@ -1,0 +1,43 @@
+"""The named scores that arcs and hypotheses carry. All are natural logs or counts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lmkit.arrays import Floats
+
+ACOUSTIC = "acoustic"
+GRAPH = "graph"  # the rest of the first pass's score; it holds the LM too unless LM is present
+LM = "lm"  # the first pass's language model
+WORDS = "words"  # the number of words
+UNKS = "unks"  # the number of words that a new LM lacks
+TOTAL = "total"  # the first pass's own ranking, where its weights are not known
+RESERVED = (ACOUSTIC, GRAPH, LM, WORDS, UNKS, TOTAL)
+
+KALDI_LM_SCALE = 10.0
+
+Scores = dict[str, Floats]
+Weights = dict[str, float]
+
+
+def weighted(scores: Scores, weights: Mapping[str, float]) -> Floats:
+    """The weighted sum. A feature that has no weight counts for nothing."""
+    total = np.zeros(len(scores[WORDS]))
+    for name, values in scores.items():
+        if weights.get(name):
+            total += np.float64(weights[name]) * values
+    return total
+
+
+def standard_weights(scores: Scores, lm_scale: float, word_penalty: float = 0.0) -> Weights:
+    """Kaldi's convention: acoustic / lm_scale + the other scores - word_penalty x words."""
+    weights = {name: 1.0 for name in scores if name not in (TOTAL, UNKS)}
+    return weights | {ACOUSTIC: 1 / lm_scale, WORDS: 0.0 - word_penalty}
+
+
+def acoustic_and_graph(scores: Scores, weights: Weights) -> tuple[Floats, Floats]:
+    """All features as Kaldi's two: the unscaled acoustic score, and the weighted rest."""
+    if TOTAL in weights:
+        weights = standard_weights(scores, 1.0)
+    acoustic = scores.get(ACOUSTIC, np.zeros(len(scores[WORDS])))
+    return acoustic, weighted(scores, weights | {ACOUSTIC: 0.0})

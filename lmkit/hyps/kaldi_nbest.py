@@ -1,0 +1,132 @@
+"""Kaldi n-best directories: `archives.N/` with a file a quantity and keys `utt-rank`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lmkit.arrays import Floats, Ragged, owners
+from lmkit.errors import InputError
+from lmkit.hyps.collection import Batch, Hypotheses
+from lmkit.hyps.columns import read_column, to_score
+from lmkit.hyps.features import (
+    ACOUSTIC,
+    GRAPH,
+    KALDI_LM_SCALE,
+    LM,
+    Scores,
+    acoustic_and_graph,
+    standard_weights,
+)
+from lmkit.hyps.kaldi_reader import check_jobs
+from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.words import WordTable
+from lmkit.outputs import write_lines
+from lmkit.text.sentences import Sentences
+from lmkit.text.transcripts import read_transcripts
+
+_ALIASES = {"acwt": "ac_cost", "lmwt.withlm": "lm_cost"}
+_NAMES = ("words_text", "words", "ali", "lmwt.nolm", *_ALIASES, *_ALIASES.values())
+
+
+def archives(path: Path) -> dict[int, Path]:
+    """By job. A single archive directory may be given itself."""
+    if _file(path, "acwt").is_file():
+        return {1: path}
+    found = (p for p in path.glob("archives.*") if p.suffix[1:].isdecimal())
+    return dict(sorted((int(p.suffix[1:]), p) for p in found))
+
+
+def files(path: Path) -> list[Path]:
+    return [d / name for d in archives(path).values() for name in _NAMES if (d / name).is_file()]
+
+
+def read(path: Path, table: WordTable) -> Iterator[Batch]:
+    jobs = archives(path)
+    check_jobs(path, list(jobs), "archives.{}")
+    for job, archive in jobs.items():
+        spelled = (archive / "words_text").is_file()
+        main = archive / ("words_text" if spelled else "words")
+        if entries := read_transcripts(main):
+            yield replace(_read_archive(main, entries, spelled, table), job=job)
+
+
+def _read_archive(
+    main: Path, entries: dict[str, list[str]], spelled: bool, table: WordTable
+) -> NBest:
+    ranks = {}
+    for key in entries:
+        utt, _, rank = key.rpartition("-")
+        if not utt or not rank.isdecimal():
+            raise InputError(f"{main}: expected keys of the form utt-rank, found '{key}'.")
+        ranks[key] = (utt, int(rank))
+    order = {utt: i for i, utt in enumerate(dict.fromkeys(utt for utt, _ in ranks.values()))}
+    keys = sorted(entries, key=lambda key: (order[ranks[key][0]], ranks[key][1]))
+
+    def negated(name: str) -> Floats:
+        path = _file(main.parent, name)
+        values = zip(keys, read_column(path, keys, main))
+        return -np.array([to_score(" ".join(v), f"{path}, {key}") for key, v in values])
+
+    scores: Scores = {ACOUSTIC: negated("acwt"), GRAPH: negated("lmwt.withlm")}
+    if (main.parent / "lmwt.nolm").is_file():
+        rest = negated("lmwt.nolm")
+        scores |= {GRAPH: rest, LM: scores[GRAPH] - rest}
+    if spelled:
+        sentences = in_table(Sentences.of(entries[key] for key in keys), table)
+    else:
+        rows = _integers(main, [entries[key] for key in keys])
+        rows = Ragged(table.checked(rows.values, str(main)), rows.offsets)
+        sentences = Sentences(table.words, rows.without(np.flatnonzero(rows.values == 0)))
+    ali = main.parent / "ali"
+    alignments = _integers(ali, read_column(ali, keys, main)) if ali.is_file() else None
+    weights = standard_weights(scores, KALDI_LM_SCALE)
+    return NBest.grouped([ranks[key][0] for key in keys], sentences, scores, weights, alignments)
+
+
+def write(hyps: Hypotheses, directory: Path) -> None:
+    jobs = max(batch.job for batch in hyps.batches)
+    for job in range(1, jobs + 1):
+        columns: dict[str, list[str]] = {"words_text": [], "acwt": []}
+        for lists in (batch for batch in hyps.lists() if batch.job == job):
+            owner = zip(owners(lists.offsets).tolist(), lists.ranks().tolist())
+            keys = [f"{lists.utts[utt]}-{rank + 1}" for utt, rank in owner]
+            for name, values in _columns(lists).items():
+                columns.setdefault(name, []).extend(map(" ".join, zip(keys, values)))
+        for name, lines in columns.items():
+            write_lines(directory / f"archives.{job}" / name, lines)
+    write_lines(directory / "num_jobs", [str(jobs)])
+    hyps.table.write(directory / "words.txt")
+
+
+def _columns(lists: NBest) -> dict[str, list[str]]:
+    acoustic, graph = acoustic_and_graph(lists.scores, lists.weights)
+    scores = {"acwt": acoustic, "lmwt.withlm": graph}
+    if LM in lists.scores:
+        scores |= {"lmwt.lmonly": lists.scores[LM], "lmwt.nolm": graph - lists.scores[LM]}
+    rows: dict[str, Sentences | Ragged | None] = {
+        "words_text": lists.sentences,
+        "words": lists.sentences.rows,
+        "ali": lists.alignments,
+    }
+    columns = {name: [f"{0 - x:.9g}" for x in values.tolist()] for name, values in scores.items()}
+    return columns | {
+        name: [" ".join(map(str, row)) for row in values.tolist()]
+        for name, values in rows.items()
+        if values
+    }
+
+
+def _file(archive: Path, name: str) -> Path:
+    alias = archive / _ALIASES.get(name, name)
+    return alias if alias.is_file() and not (archive / name).is_file() else archive / name
+
+
+def _integers(path: Path, rows: list[list[str]]) -> Ragged:
+    try:
+        return Ragged.of([map(int, row) for row in rows])
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{path}: expected a key and whole numbers on each line ({error})."
+        ) from None

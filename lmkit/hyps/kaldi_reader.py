@@ -1,0 +1,144 @@
+"""Reading Kaldi lattices: archives, scp files and decode directories."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from lmkit.errors import InputError
+from lmkit.files import read_bytes, read_fields, read_lines
+from lmkit.hyps import kaldi_binary, kaldi_text
+from lmkit.hyps.collection import Batch
+from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
+from lmkit.hyps.lattice import Graph, Lattices, batched
+from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.timing import FRAME
+from lmkit.hyps.words import MAX_ID, WordTable
+from lmkit.text.spans import Fields
+
+_KEY = re.compile(rb"\s*(\S+) ?")
+_END_OF_KEY = re.compile(rb"[ \t\r]*(?=\n)")
+_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
+
+
+def archives(directory: Path) -> dict[int, Path]:
+    """The `lat.N.gz` of a decode directory, by job."""
+    found = ((re.fullmatch(r"lat\.(\d+)(\.gz)?", p.name), p) for p in sorted(directory.iterdir()))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+def check_jobs(directory: Path, found: list[int], name: str) -> None:
+    """A missing archive would silently lose utterances."""
+    jobs = max(found)
+    if (directory / "num_jobs").is_file():
+        jobs = _read_count(directory / "num_jobs")
+        if max(found) > jobs:
+            raise InputError(
+                f"{directory} has {name.format(max(found))}, but num_jobs says {jobs}. "
+                "Remove what is left of an earlier run, or correct num_jobs."
+            )
+    if missing := next((job for job in range(1, jobs + 1) if job not in found), None):
+        raise InputError(f"{directory} lacks {name.format(missing)}. Run that job again.")
+
+
+def scp_entries(path: Path) -> Iterator[tuple[str, Path, int]]:
+    """Key, archive and offset. A relative path may also start from the scp file's directory."""
+    for number, line in read_lines(path):
+        entry = re.fullmatch(r"\s*(\S+)\s+(.*?[^|\s])(?::(\d+))?\s*", line.decode())
+        if not entry:
+            raise InputError(
+                f"{path}:{number}: expected 'key archive:offset'. lmkit runs no commands: "
+                "write their output to a file with lattice-copy."
+            )
+        beside = path.parent / entry[2]
+        yield entry[1], Path(entry[2]) if Path(entry[2]).exists() else beside, int(entry[3] or 0)
+
+
+class KaldiReader:
+    """Notes which of Kaldi's forms it has met, so that the same can be written."""
+
+    def __init__(self, table: WordTable) -> None:
+        self.table = table
+        self.binary = self.compact = True
+        self.frame = FRAME
+        self._spelled = False  # an archive has shown words in place of ids
+        self._line, self._counted = 1, 0  # the line number at a position in the current archive
+
+    def directory(self, path: Path) -> Iterator[Batch]:
+        jobs = archives(path)
+        check_jobs(path, list(jobs), "lat.{}.gz")
+        if (factor := path.absolute().parent / "frame_subsampling_factor").is_file():
+            self.frame *= _read_count(factor)
+        for job, archive in jobs.items():
+            yield from (replace(batch, job=job) for batch in self.archive(archive))
+
+    def archive(self, path: Path) -> Iterator[Batch]:
+        def lattices() -> Iterator[Lattices]:
+            data, at = read_bytes(path).removeprefix(codecs.BOM_UTF8), 0
+            while key := _KEY.match(data, at):
+                lattice, at = self._record(key[1], data, key.end(), path)
+                yield lattice
+
+        self._line, self._counted = 1, 0
+        return batched(lattices())
+
+    def scp(self, path: Path) -> Iterator[Batch]:
+        def lattices() -> Iterator[Lattices]:
+            content = lru_cache(None)(read_bytes)
+            for key, archive, offset in scp_entries(path):
+                self._line, self._counted = 1, offset  # lines count from the record's start
+                yield self._record(key.encode(), content(archive), offset, archive)[0]
+
+        return batched(lattices())
+
+    def _record(self, key: bytes, data: bytes, at: int, path: Path) -> tuple[Lattices, int]:
+        where = f"{path}: lattice '{key[:80].decode(errors='replace')}'"
+        try:
+            self.binary = data.startswith(MAGIC[:1], at)
+            read = self._binary if self.binary else self._text
+            graph, compact, at = read(data, at, path, where)
+            utt = key.decode()
+        except UnicodeDecodeError:
+            raise InputError(f"{where} is not UTF-8 text. Convert it with iconv.") from None
+        self.compact &= compact
+        weights = standard_weights(graph.scores, KALDI_LM_SCALE)
+        return Lattices.of(utt, graph, self.table.words, weights, where), at
+
+    def _binary(self, data: bytes, at: int, path: Path, where: str) -> tuple[Graph, bool, int]:
+        graph, compact, at = kaldi_binary.parse(data, at, self.frame, where)
+        return replace(graph, word=self.table.checked(graph.word, where)), compact, at
+
+    def _text(self, data: bytes, at: int, path: Path, where: str) -> tuple[Graph, bool, int]:
+        self._line, self._counted = self._line + data.count(10, self._counted, at), at
+        start = _END_OF_KEY.match(data, at)
+        if not start and at < len(data):
+            raise InputError(
+                f"{path}:{self._line}: expected an utterance id with no spaces, alone on its line, "
+                "as a Kaldi lattice begins. docs/formats.md lists the formats that lmkit reads."
+            )
+        end = _BLANK_LINE.search(data, at)
+        if not end:
+            raise InputError(
+                f"{where} is cut off: no empty line ends it. "
+                "Copy the archive again or, if it is whole, add that line."
+            )
+        fields = Fields.of(data[at : end.start()], self._line)
+        graph, compact, labels = kaldi_text.parse(fields, self.frame, path)
+        self._spelled |= not all(map(str.isdecimal, labels))
+        if self._spelled:
+            ids = self.table.add(labels)
+        else:
+            numbers = np.array([min(int(label[:12]), MAX_ID + 1) for label in labels], np.int32)
+            ids = self.table.checked(numbers, where)
+        return replace(graph, word=np.append(ids, 0)[graph.word]), compact, end.end()
+
+
+def _read_count(path: Path) -> int:
+    match [word for _, fields in read_fields(path) for word in fields]:
+        case [count] if count.isdecimal():
+            return int(count)
+    raise InputError(f"{path}: expected one whole number.")

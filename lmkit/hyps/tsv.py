@@ -1,0 +1,90 @@
+"""N-best lists as tab-separated values: a header, then a hypothesis a line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lmkit.arrays import owners
+from lmkit.errors import InputError
+from lmkit.files import read_lines
+from lmkit.hyps.collection import Batch, Hypotheses
+from lmkit.hyps.columns import to_score
+from lmkit.hyps.features import ACOUSTIC, TOTAL, UNKS, WORDS, Scores, standard_weights, weighted
+from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.words import WordTable
+from lmkit.outputs import write_lines
+from lmkit.text.sentences import Sentences
+
+_NOT_SCORES = ("utt", "text", "rank", "", WORDS, UNKS)
+
+
+def read(path: Path, table: WordTable) -> Iterator[Batch]:
+    lines = ((n, _cells(line.decode())) for n, line in read_lines(path))
+    rows = [(number, cells) for number, cells in lines if any(cells)]
+    names = [name.lower() for name in rows[0][1]] if rows else []
+    named = [name for name in names if name]
+    if "utt" not in names or "text" not in names or len(set(named)) < len(named):
+        raise InputError(
+            f"{path}:{rows[0][0] if rows else 1}: expected a header with the columns utt, text "
+            "and any scores, each named once, with tabs between them."
+        )
+    body, needed = rows[1:], names.index(named[-1]) + 1
+    for number, cells in body:
+        cells += [""] * (named[-1] == "text" and len(cells) == needed - 1)  # an empty hypothesis
+        if (
+            len(cells) < needed
+            or any(cells[needed:])
+            or len(cells[names.index("utt")].split()) != 1
+        ):
+            raise InputError(
+                f"{path}:{number}: expected {needed} tab-separated columns, as in the header, "
+                "and an utterance id without spaces."
+            )
+    if not body:
+        return
+    columns = dict(zip(names, zip(*(cells for _, cells in body))))
+    scores: Scores = {
+        name: np.array([to_score(x, f"{path}:{n}, {name}") for (n, _), x in zip(body, column)])
+        for name, column in columns.items()
+        if name not in _NOT_SCORES
+    }
+    if ACOUSTIC not in scores:  # a lone total stands in for it, as ESPnet's does
+        stand_in = "score" if "score" in scores else TOTAL if list(scores) == [TOTAL] else None
+        scores[ACOUSTIC] = scores.pop(stand_in) if stand_in else np.zeros(len(body))
+    weights = {TOTAL: 1.0} if TOTAL in scores else standard_weights(scores, 1.0)
+    sentences = in_table(Sentences.of(columns["text"]), table)
+    yield NBest.grouped(columns["utt"], sentences, scores, weights)
+
+
+def write(hyps: Hypotheses, path: Path) -> None:
+    names = [name for name in hyps.batches[0].scores if name not in (WORDS, TOTAL)]
+    lines = ["\t".join(["utt", "text", *names, TOTAL])]
+    for lists in hyps.lists():
+        columns = [*(lists.scores[name] for name in names), weighted(lists.scores, lists.weights)]
+        lines += map(
+            "\t".join,
+            zip(
+                (_as_text(lists.utts[utt]) for utt in owners(lists.offsets).tolist()),
+                (_as_text(" ".join(words)) for words in lists.sentences.tolist()),
+                *(map("{:.9g}".format, column.tolist()) for column in columns),
+            ),
+        )
+    write_lines(path, lines)
+
+
+def _cells(line: str) -> list[str]:
+    """Spreadsheets quote cells; a quotation mark that merely starts one is part of a word."""
+    cells = line.split("\t")
+    if '"' in line:
+        cells = [c[1:-1].replace('""', '"') if _is_quoted(c) else c for c in cells]
+    return [cell.strip(" ") for cell in cells]
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+
+
+def _as_text(cell: str) -> str:
+    """A leading space keeps a spreadsheet from taking text for a formula or a quotation."""
+    return f" {cell}" if cell.startswith(("=", "+", "-", "@", '"')) else cell
