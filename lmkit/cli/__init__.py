@@ -1,0 +1,1 @@
+"""The `lmkit` command: argument parsing and nothing else."""

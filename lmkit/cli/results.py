@@ -1,0 +1,53 @@
+"""Commands that score and report, and the one that copies a recipe."""
+
+from typing import Any
+
+import click
+
+import lmkit
+from lmkit.cli import options
+
+
+@click.command()
+@click.argument("ref")
+@click.argument("hyp")
+@click.option("--cer", is_flag=True, help="Count characters, without spaces, in place of words.")
+@click.option("--case-sensitive", is_flag=True, help="Count letter case as a difference.")
+@click.option(
+    "--missing",
+    type=click.Choice(["error", "empty"]),
+    default="error",
+    show_default=True,
+    help="What an utterance with no hypothesis is.",
+)
+@click.option("--against", metavar="HYP2", help="Run a paired test against another system.")
+@click.option("--alignments", metavar="FILE", help="Write each utterance's alignment.")
+@options.as_json
+def wer(as_json: bool, **arguments: Any) -> None:
+    """Print the word error rate. REF and HYP have 'utt-id words' lines."""
+    options.show(lmkit.wer(**arguments), as_json)
+
+
+@click.command()
+@click.argument("hyps")
+@click.argument("ref")
+@options.out
+@options.words
+def oracle(**arguments: Any) -> None:
+    """Write the hypotheses closest to REF as DIR/text, and print their WER."""
+    click.echo(lmkit.wer(arguments["ref"], lmkit.oracle(**arguments)))
+
+
+@click.command()
+@click.argument("exp_dir")
+def report(exp_dir: str) -> None:
+    """Print the results table, and write it as EXP_DIR/RESULTS.md."""
+    click.echo(lmkit.report(exp_dir))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("directory", metavar="DIR")
+def recipe(name: str, directory: str) -> None:
+    """Make a runnable copy of a recipe, such as ptb_wsj92."""
+    lmkit.recipe(name, directory)

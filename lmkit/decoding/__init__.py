@@ -1,0 +1,1 @@
+"""A first pass for users who have none: audio to lattices, with pocketsphinx."""

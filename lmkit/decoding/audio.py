@@ -1,0 +1,150 @@
+"""The utterances of a Kaldi data directory or a lhotse manifest."""
+
+import io
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import soundfile
+import soxr
+
+from lmkit.arrays import Floats
+from lmkit.errors import InputError
+from lmkit.files import read_fields, read_lines
+from lmkit.hyps.columns import to_score
+from lmkit.text.transcripts import duplicate_id
+
+
+class Utterance(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    def files(self) -> list[str]:
+        """The audio files that it is made from; for a command, the command."""
+
+    def load(self) -> tuple[Floats, int]:
+        """Samples as [frames, channels], and their rate."""
+
+
+@dataclass(frozen=True)
+class KaldiUtterance:
+    id: str
+    recording: str  # a path, or a shell command ending in |
+    start: float = 0.0
+    end: float = -1.0  # seconds; negative for the end of the recording
+
+    def files(self) -> list[str]:
+        return [self.recording]
+
+    def load(self) -> tuple[Floats, int]:
+        piped = self.recording.endswith("|")
+        source = io.BytesIO(_output_of(self.recording[:-1])) if piped else self.recording
+        with soundfile.SoundFile(source) as sound:
+            first = sound.seek(round(self.start * sound.samplerate))
+            frames = round(self.end * sound.samplerate) - first if self.end >= 0 else -1
+            return sound.read(frames, "float32", always_2d=True), sound.samplerate
+
+
+@dataclass(frozen=True)
+class LhotseUtterance:
+    id: str
+    cut: Any
+
+    def files(self) -> list[str]:
+        cuts = (
+            [track.cut for track in self.cut.tracks] if hasattr(self.cut, "tracks") else [self.cut]
+        )
+        sources = (s for cut in cuts if hasattr(cut, "recording") for s in cut.recording.sources)
+        return [
+            f"{s.source}{'' if s.type == 'file' else ' |'}" for s in sources if s.type != "memory"
+        ]
+
+    def load(self) -> tuple[Floats, int]:
+        return self.cut.load_audio().T, self.cut.sampling_rate
+
+
+def list_utterances(path: Path, allow_commands: bool) -> tuple[list[Utterance], list[Path]]:
+    """The utterances, and the files that describe them."""
+    if path.is_dir():
+        lists = [path / "wav.scp", *path.glob("segments")]
+        utterances = _from_kaldi(*lists)
+    else:
+        lists, utterances = [path], _from_lhotse(path)
+    if not utterances:
+        raise InputError(f"{path} lists no audio.")
+    [(utt, times)] = Counter(utterance.id for utterance in utterances).most_common(1)
+    if times > 1:
+        raise duplicate_id(path, utt)
+    for utt, file in ((u.id, file) for u in utterances for file in u.files()):
+        if file.endswith("|") and not allow_commands:
+            raise InputError(
+                f"{lists[0]}: the audio of '{utt}' comes from a command or URL. "
+                "Pass --allow-commands if you trust this file."
+            )
+        if not file.endswith("|") and not Path(file).is_file():
+            raise InputError(f"{lists[0]}: the audio of '{utt}', {file}, does not exist.")
+    return utterances, lists
+
+
+def pcm(utterance: Utterance, rate: int) -> bytes:
+    """The first channel as 16-bit samples at `rate`."""
+    try:
+        samples, own_rate = utterance.load()
+    except (RuntimeError, OSError, ValueError, subprocess.CalledProcessError) as error:
+        raise InputError(f"The audio of '{utterance.id}' cannot be read: {error}") from None
+    mono = soxr.resample(samples[:, 0], own_rate, rate) if own_rate != rate else samples[:, 0]
+    return np.rint(mono * 32768).clip(-32768, 32767).astype("<i2").tobytes()
+
+
+def _from_kaldi(wav_scp: Path, segments: Path | None = None) -> list[Utterance]:
+    recordings: dict[str, str] = {}
+    for number, line in read_lines(wav_scp):
+        key, *value = (part.strip().decode() for part in line.split(maxsplit=1))
+        if not value:
+            raise InputError(f"{wav_scp}:{number}: expected a recording id and a path.")
+        if key in recordings:
+            raise duplicate_id(f"{wav_scp}:{number}", key)
+        recordings[key] = value[0]
+    if segments is None:
+        return [KaldiUtterance(key, value) for key, value in recordings.items()]
+    utterances: list[Utterance] = []
+    for number, fields in read_fields(segments):
+        where = f"{segments}:{number}"
+        if len(fields) != 4 or fields[1] not in recordings:
+            raise InputError(f"{where}: expected 'utt recording start end', as in {wav_scp}.")
+        start, end = (to_score(time, where) for time in fields[2:])
+        if start < 0 or 0 <= end <= start:
+            raise InputError(f"{where}: a segment must start at 0 or later, and end after that.")
+        utterances.append(KaldiUtterance(fields[0], recordings[fields[1]], start, end))
+    return utterances
+
+
+def _from_lhotse(path: Path) -> list[Utterance]:
+    """Each supervision of a cut is an utterance; a recording or a cut with none is one itself."""
+    import lhotse
+
+    expected = "Give a Kaldi data directory, or a lhotse manifest of cuts or recordings."
+    try:
+        manifest = lhotse.load_manifest(path)
+    except (OSError, ValueError, AssertionError, EOFError) as error:
+        raise InputError(f"{path} cannot be read ({error}). {expected}") from None
+    if isinstance(manifest, lhotse.RecordingSet):
+        return [LhotseUtterance(recording.id, recording.to_cut()) for recording in manifest]
+    if not isinstance(manifest, lhotse.CutSet) or not all(cut.has_recording for cut in manifest):
+        raise InputError(f"{path} has no audio. {expected}")
+    return [
+        LhotseUtterance(part.supervisions[0].id if part.supervisions else part.id, part)
+        for cut in manifest
+        for part in (
+            cut.trim_to_supervisions(keep_overlapping=False) if cut.supervisions else [cut]
+        )
+    ]
+
+
+@lru_cache(1)
+def _output_of(command: str) -> bytes:
+    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE).stdout

@@ -1,0 +1,97 @@
+"""Audio to a Kaldi decode directory."""
+
+import logging
+import multiprocessing
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+from lmkit.backoff import load_ngram
+from lmkit.errors import InputError
+from lmkit.files import PathLike
+from lmkit.hyps.collection import Hypotheses
+from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, WORDS, standard_weights
+from lmkit.hyps.kaldi_writer import write_directory
+from lmkit.hyps.lattice import Lattices, batched
+from lmkit.hyps.slf_reader import read_lattice
+from lmkit.hyps.timing import Timing
+from lmkit.hyps.words import WordTable
+from lmkit.models import Model, model_digest
+from lmkit.ngram.model import NgramModel
+from lmkit.outputs import OutputDir, digest
+from lmkit.progress import progress
+from lmkit.rescore.expansion import expand
+from lmkit.text.transcripts import write_transcripts
+from lmkit.threads import cores
+
+log = logging.getLogger(__name__)
+
+
+def decode(
+    audio: PathLike,
+    lm: Model,
+    out: PathLike,
+    *,
+    beam: float = 10.0,
+    lexicon: PathLike | None = None,
+    acoustic_model: PathLike | None = None,
+    allow_commands: bool = False,
+) -> None:
+    """Write lattices whose graph cost is exactly `lm`'s, and their best paths as `text`."""
+    if not all(map(find_spec, ("lhotse", "pocketsphinx", "soundfile", "soxr"))):
+        raise InputError(
+            "Decoding needs lmkit's 'decode' extra: pip install '.[decode]' in a clone."
+        )
+    from lmkit.decoding.audio import list_utterances
+    from lmkit.decoding.sphinx import Recognizer
+
+    utterances, lists = list_utterances(Path(audio), allow_commands)
+    files = dict.fromkeys(file for utterance in utterances for file in utterance.files())
+    sphinx = [
+        *([lexicon] if lexicon else []),
+        *sorted(Path(acoustic_model or "/dev/null").glob("*")),
+    ]
+    inputs = {"audio": digest(*lists, *files), "lm": model_digest(lm), "sphinx": digest(*sphinx)}
+    output = OutputDir(out, {"inputs": inputs, "beam": beam})
+    if output.up_to_date():
+        return
+    model, table = load_ngram(lm), WordTable()
+    table.add(model.vocab.words[3:])
+
+    def lattices(recognizer: Recognizer) -> Iterator[Lattices]:
+        pool = ProcessPoolExecutor(
+            min(cores(), len(utterances)), multiprocessing.get_context("fork")
+        )
+        try:
+            with progress("Decoding", len(utterances), "utterances") as advance:
+                for utterance, slf in zip(
+                    utterances, pool.map(recognizer.decode, count(), utterances)
+                ):
+                    yield _with_lm(read_lattice(slf, table), utterance.id, model, beam)
+                    slf.unlink()
+                    advance(1)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        batches = list(
+            batched(lattices(Recognizer.prepare(Path(scratch), model, lexicon, acoustic_model)))
+        )
+    best = {u: w for batch in batches for u, w in batch.nbest(batch.weights, 1).firsts().items()}
+    with output.writing() as directory:
+        write_directory(Hypotheses(Path(audio), "kaldi", [*batches], table), directory)
+        write_transcripts(directory / "text", best)
+    log.info("Wrote %s: %d lattices, %s arcs", out, len(best), f"{sum(map(len, batches)):,}")
+
+
+def _with_lm(lattice: Lattices, utt: str, model: NgramModel, beam: float) -> Lattices:
+    lattice, graph = expand(lattice, model.stepper(lattice.words))
+    scores = {GRAPH: graph, ACOUSTIC: lattice.scores[ACOUSTIC], WORDS: lattice.scores[WORDS]}
+    weights = standard_weights(scores, KALDI_LM_SCALE)
+    lattice = replace(lattice, scores=scores, weights=weights).pruned(weights, beam)
+    empty = frozenset([utt] if lattice.empty else [])
+    return replace(lattice, utts=[utt], empty=empty, timing=Timing(lattice.timing.seconds))

@@ -1,0 +1,34 @@
+"""References for a set of hypotheses."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from lmkit.arrays import Ints
+from lmkit.errors import InputError, examples
+from lmkit.files import PathLike
+from lmkit.text.transcripts import Transcripts, read_transcripts
+from lmkit.text.vocabulary import WordIndex
+
+
+def read_references(path: PathLike, utts: Sequence[str]) -> Transcripts:
+    """Transcripts that cover all of `utts`."""
+    references = read_transcripts(path)
+    if missing := [utt for utt in utts if utt not in references]:
+        raise InputError(
+            f"{len(missing)} of {len(utts)} utterances have no reference in {path} "
+            f"({examples(missing, 3)}). Give the 'utt-id words' file of this very set."
+        )
+    return references
+
+
+class Comparable:
+    """Numbers words so that two are equal if they differ at most in letter case."""
+
+    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+        self._index = WordIndex({"": 0})  # 0 is any word that no reference has
+        self.references = [[self._index[word.lower()] for word in words] for words in references]
+
+    def ids(self, words: Sequence[str]) -> Ints:
+        return np.fromiter(map(self._index.get, map(str.lower, words), repeat(0)), np.int32)

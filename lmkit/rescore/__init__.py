@@ -1,0 +1,1 @@
+"""Applying models to hypotheses, and tuning the weights of their scores."""
