@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import kaldi_best, lists, train, write
+
+import lmkit
+
+SAID = "the market is going up today"
+
+
+@pytest.fixture
+def model():
+    return train("lm", [SAID.upper().split(), ["THE", "PRICE", "IS", "DOWN", "XQZT"]], order=4)
+
+
+def test_synthetic_speech_in_a_kaldi_directory(peer, model):
+    peer(f"flite -voice rms -t '{SAID}' -o 'a b.wav'")
+    write("data/wav.scp", "rec a b.wav\n")
+    write("data/segments", "whole rec 0 -1\nblip rec 0 0.01\n")
+    lmkit.decode("data", "lm", "out")
+    assert Path("out/text").read_text() == f"whole {SAID.upper()}\nblip\n"
+    assert kaldi_best(peer, "out/lat.1.gz", "out/words.txt")["whole"] == SAID.upper().split()
+    for words, scores, frames in lists("out")["whole"]:
+        assert scores["graph"] == pytest.approx(lmkit.score(model, [words])[0], abs=1e-3)
+        assert 0 < soundfile.info("a b.wav").duration - len(frames) / 100 < 0.5
+
+
+def test_a_lhotse_manifest_at_another_rate_in_stereo(peer, model):
+    import lhotse
+    import soxr
+
+    peer(f"flite -voice rms -t '{SAID}' -o a.wav")
+    speech = soxr.resample(soundfile.read("a.wav")[0], 16000, 44100)
+    soundfile.write("rec.flac", np.column_stack([speech, speech]), 44100)
+    recordings = lhotse.RecordingSet.from_recordings([lhotse.Recording.from_file("rec.flac")])
+    segment = lhotse.SupervisionSegment("utt", "rec", 0, recordings[0].duration)
+    supervisions = lhotse.SupervisionSet.from_segments([segment])
+    lhotse.CutSet.from_manifests(recordings, supervisions).to_file("utt.jsonl.gz")
+    recordings.to_file("rec.jsonl.gz")
+    for utt in ("rec", "utt"):
+        lmkit.decode(f"{utt}.jsonl.gz", model, utt)
+        assert Path(utt, "text").read_text() == f"{utt} {SAID.upper()}\n"
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("touch ran |", "--allow-commands"),
+        ("absent.wav", "does not exist"),
+        ("lm.txt", "cannot be read"),
+    ],
+)
+def test_bad_audio_is_named_and_no_command_is_run(model, entry, message):
+    write("data/wav.scp", f"u {entry}\n")
+    with pytest.raises(lmkit.InputError, match=message):
+        lmkit.decode("data", model, "out")
+    assert not Path("ran").exists()
+    assert not Path("out").exists()

@@ -1,0 +1,77 @@
+import logging
+from pathlib import Path
+
+import pytest
+from helpers import write
+
+import lmkit
+from lmkit.outputs import OutputDir
+
+
+@pytest.fixture(autouse=True)
+def text(in_scratch_directory):
+    write("text", "a b c\nb c\n")
+
+
+def test_only_changed_settings_or_text_train_again(caplog):
+    def skipped(**options):
+        caplog.clear()
+        with caplog.at_level(logging.INFO):
+            lmkit.train("kn3", "text", "lm", **options)
+        return "up to date" in caplog.text
+
+    assert [skipped(), skipped(), skipped(overrides={"order": 2})] == [False, True, False]
+    write("text", "a b\n")
+    assert not skipped(overrides={"order": 2})
+    Path("lm/logp.npy").unlink()
+    assert not skipped(overrides={"order": 2})
+
+
+def test_a_config_builds_on_its_base_and_has_a_quick_size():
+    write("mine.yaml", "\ufeffbase: kn5\r\nquick:\r\n\torder: 2\r\n")
+    assert lmkit.train("mine.yaml", "text", "lm").order == 5
+    assert lmkit.train("mine.yaml", "text", "lm", size="quick").order == 2
+
+
+@pytest.mark.parametrize(
+    ("conf", "overrides", "message"),
+    [
+        ("kn3", {"ordr": 2}, "Did you mean 'order'"),
+        ("kn3", {"order": 0}, ">= 1"),
+        ("kn3", {"cutoffs": [0, 2, 1]}, "never fall"),
+        ("kn3", {"vocab": "absent"}, "absent"),
+        ("kn", {}, "Did you mean 'kn"),
+        ("text", {}, "key: value"),
+    ],
+)
+def test_bad_settings_are_named(conf, overrides, message):
+    with pytest.raises(lmkit.InputError, match=message):
+        lmkit.train(conf, "text", "lm", overrides=overrides)
+    assert not Path("lm").exists()
+
+
+def test_a_damaged_model_is_refused():
+    lmkit.train("kn3", "text", "lm")
+    write("lm/word.npy", Path("lm/word.npy").read_bytes()[:-8])
+    with pytest.raises(lmkit.InputError, match="damaged"):
+        lmkit.load("lm")
+
+
+def test_other_peoples_files_are_never_replaced():
+    write("lm/notes", "mine")
+    lmkit.train("kn3", "text", "lm")
+    lmkit.train("kn4", "text", "lm")
+    assert Path("lm/notes").read_text() == "mine"
+    write("other/vocab.txt", "mine")
+    with pytest.raises(lmkit.InputError, match="did not write it"):
+        lmkit.train("kn3", "text", "other")
+    assert [path.read_text() for path in Path("other").iterdir()] == ["mine"]
+
+
+def test_a_failed_write_leaves_the_old_result_whole():
+    lmkit.train("kn3", "text", "lm")
+    before = {path: path.read_bytes() for path in Path("lm").iterdir()}
+    with pytest.raises(KeyboardInterrupt), OutputDir("lm", {}).writing() as directory:
+        write(directory / "vocab.txt", "half")
+        raise KeyboardInterrupt
+    assert {path: path.read_bytes() for path in Path("lm").iterdir()} == before

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Install lmkit into .venv: editable, with pinned versions and its kernels compiled.
+# Does nothing if that is already done. Set PYTHON to choose the interpreter (3.11 or later).
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+stamp=$(pwd -P && cat pyproject.toml tools/requirements.txt | cksum)
+if [[ -f .venv/installed && $(<.venv/installed) == "$stamp" ]]; then exit; fi
+
+python=${PYTHON:-python3}
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+  echo "lmkit needs Python 3.11 or later. Set PYTHON to such an interpreter." >&2
+  exit 1
+fi
+echo "Installing lmkit into $PWD/.venv; this takes a minute or two" >&2
+"$python" -m venv --clear .venv
+if ! .venv/bin/python -m pip install --no-compile -c tools/requirements.txt -e '.[decode,dev]' \
+  >.venv/install.log 2>&1; then
+  tail .venv/install.log >&2
+  echo "The installation failed; its log is in $PWD/.venv/install.log" >&2
+  exit 1
+fi
+.venv/bin/python tools/warm.py
+echo "$stamp" >.venv/installed

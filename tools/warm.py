@@ -1,0 +1,38 @@
+"""Compile the commonly used kernels into numba's cache, by running each job on a toy input."""
+
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import lmkit
+
+LATTICE = "u \n0 1 a 1,2,1_1\n0 1 b 2,1,1\n1 0,0,\n\n"
+
+
+def models(work: Path) -> None:
+    (work / "train").write_text("a b\nb a a\n")
+    lmkit.train("kn3", work / "train", work / "lm")
+    lmkit.export(work / "lm", work / "lm.arpa")
+    lmkit.ppl(work / "lm.arpa", work / "train")
+    lmkit.prune(work / "lm", work / "pruned", size=7)
+    (work / "lat.txt").write_text(LATTICE)
+    lmkit.rescore(work / "lat.txt", work / "out", lm=work / "lm", old_lm=work / "lm")
+
+
+def hypotheses(work: Path) -> None:
+    (work / "lat.txt").write_text(LATTICE)
+    (work / "ref").write_text("u a\n")
+    for form in ("kaldi", "slf"):
+        lmkit.convert(work / "lat.txt", work / form, form)
+        lmkit.rescore(work / form, work / f"{form}.best")
+        lmkit.oracle(work / form, work / "ref", work / f"{form}.oracle")
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as one,
+        tempfile.TemporaryDirectory() as other,
+        ProcessPoolExecutor(2) as pool,
+    ):
+        for job in (pool.submit(hypotheses, Path(one)), pool.submit(models, Path(other))):
+            job.result()
