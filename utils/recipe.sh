@@ -10,6 +10,7 @@ work=""      # where data/ and exp/ go; the recipe's folder by default
 nj=""        # cores to use; all by default
 ngpu=0       # GPUs to ask the launcher for
 cmd=""       # the job launcher; cmd.sh sets the default
+# shellcheck disable=SC2034 # read by parse_options
 config=""    # a shell file that sets any of these options
 
 recipe=$(cd "$(dirname "$0")" && pwd)
