@@ -26,6 +26,7 @@ _VERBS = {
     "oracle": "lmkit.metrics.oracle",
     "wer": "lmkit.metrics.wer",
     "report": "lmkit.report.table",
+    "plot": "lmkit.report.curves",
     "recipe": "lmkit.recipes",
 }
 

@@ -25,6 +25,7 @@ from lmkit.text.transcripts import text_file
 
 FAMILIES = {
     "ngram": "lmkit.ngram.family",
+    "neural": "lmkit.neural.family",
     "mixture": "lmkit.mixture",
 }
 
@@ -76,6 +77,7 @@ def train(
 def store(model: SentenceScorer, output: OutputDir) -> None:
     with output.writing() as directory:
         output.facts["model"] = model.save(directory)
+    output.checkpoint.unlink(missing_ok=True)
 
 
 def load(model: Model, device: str | None = None) -> SentenceScorer:

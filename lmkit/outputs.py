@@ -88,6 +88,7 @@ class OutputDir:
     def __init__(self, path: PathLike, source: Mapping[str, Any]) -> None:
         self.path = Path(path)
         self.source = json.loads(json.dumps({"lmkit": __version__, **source}))
+        self.checkpoint = self.path / "checkpoint.safetensors"  # of unfinished training
         self.facts: dict[str, Any] = {}  # whatever else the record should say
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path} is a file. Name a directory for the output.")

@@ -4,6 +4,7 @@ import math
 import random
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import lmkit
@@ -163,3 +164,61 @@ def edit_distance(a, b):
         for j, y in enumerate(b):
             row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
     return row[-1]
+
+
+def random_network(words=12, seed=0, **settings):
+    """An untrained model whose large weights make its history matter."""
+    import numpy as np
+    import torch
+
+    from lmkit.neural.config import NetworkConfig
+    from lmkit.neural.model import NeuralModel
+    from lmkit.neural.network import Network, assign_outputs
+    from lmkit.text.vocabulary import Vocabulary
+
+    torch.manual_seed(seed)
+    vocab = Vocabulary.of(f"w{i}" for i in range(words))
+    config = NetworkConfig(**{"hidden": 6, "init": 1.0} | settings)
+    outputs = assign_outputs(np.arange(len(vocab))[::-1], config.shortlist)
+    return NeuralModel(vocab, Network(config, outputs))
+
+
+def plain_token_scores(model, sentences, carry=False):
+    """A recurrent model's scores from its equations, a word at a time, in double precision."""
+    import numpy as np
+
+    config, vocab = model.network.config, model.vocab
+    w = {k.split(".rnn.")[-1]: v.double().numpy() for k, v in model.network.state_dict().items()}
+    outputs, state, scores = model.network.outputs.tolist(), None, []
+
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    def step(x, layer):
+        h = state[layer]
+        if config.cell == "sigmoid":
+            x = w[f"cells.upward.{layer - 1}"] @ x if layer else x
+            return sigmoid(x + w[f"cells.recurrent.{layer}"] @ h)
+        a, b = (
+            w[f"weight_{k}_l{layer}"] @ v + w[f"bias_{k}_l{layer}"]
+            for k, v in (("ih", x), ("hh", h))
+        )
+        if config.cell == "gru":
+            r, z, _ = np.split(sigmoid(a + b), 3)
+            return (1 - z) * np.tanh(np.split(a, 3)[2] + r * np.split(b, 3)[2]) + z * h
+        i, f, g, o = np.split(a + b, 4)
+        cell = state[config.layers + layer]
+        cell[:] = sigmoid(f) * cell + sigmoid(i) * np.tanh(g)
+        return sigmoid(o) * np.tanh(cell)
+
+    for words in sentences.tolist():
+        state = state if carry and state is not None else w["initial"][:, 0].copy()
+        ids = [vocab.index.get(word, 0) for word in ("<s>", *words, "</s>")]
+        for previous, word in pairwise(ids):
+            x = w["embedding"][previous]
+            for layer in range(config.layers):
+                x = state[layer] = step(x, layer)
+            logits = w["weight"] @ (np.append(x, 1) if config.bias else x)
+            sharers = (outputs[:1] + outputs[2:]).count(outputs[word])
+            scores.append(logits[outputs[word]] - np.log(np.exp(logits).sum() * sharers))
+    return np.array(scores)

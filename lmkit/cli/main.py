@@ -20,6 +20,7 @@ COMMANDS = (
     results.oracle,
     results.wer,
     results.report,
+    results.plot,
     results.recipe,
 )
 

@@ -46,6 +46,14 @@ def report(exp_dir: str) -> None:
 
 
 @click.command()
+@click.argument("models", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
+def plot(**arguments: Any) -> None:
+    """Plot the training curves of neural models, against epochs and time."""
+    lmkit.plot(**arguments)
+
+
+@click.command()
 @click.argument("name")
 @click.argument("directory", metavar="DIR")
 def recipe(name: str, directory: str) -> None:

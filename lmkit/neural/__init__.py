@@ -1,0 +1,1 @@
+"""Recurrent language models: networks, batching, the training loop, optimizers and scoring."""

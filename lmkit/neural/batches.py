@@ -1,0 +1,67 @@
+"""Bunch mode: sentences spliced into parallel streams, and cut into chunks of a few steps.
+
+A chunk is handed over as packed sequences. Each stretch of a stream between state resets is a
+sequence of its own, so networks need know nothing of resets or padding.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmkit.arrays import Ragged, offsets_of, ranges
+from lmkit.text.vocabulary import BOS, EOS
+
+FRESH = -1  # in place of a stream: start from the network's initial state
+
+
+@dataclass(frozen=True)
+class Chunk:
+    inputs: Tensor  # word ids, a step at a time, with the longest sequences first in each step
+    targets: Tensor
+    sizes: Tensor  # sequences alive at each step; on the CPU, as PyTorch wants
+    sources: Tensor  # by sequence: the stream whose state it starts from, or FRESH
+    streams: Tensor  # the streams that have words in this chunk
+    lasts: Tensor  # and the last sequence of each
+
+
+class Streams:
+    """Runs of whole sentences, all about as long, in the order given."""
+
+    def __init__(self, rows: Ragged, streams: int, steps: int, reset: bool) -> None:
+        self.steps, self.reset = steps, reset
+        starts = rows.offsets + np.arange(len(rows) + 1)
+        self.tokens = int(starts[-1])
+        cuts = np.unique(starts[np.searchsorted(starts, np.linspace(0, self.tokens, streams + 1))])
+        self.starts, self.lengths = cuts[:-1], np.diff(cuts)
+        self.chunk_size = min(len(self.starts) * steps, self.tokens)  # the most tokens in one
+        # A sentence end is followed by <s>, which takes its place as the next input.
+        self.targets = np.insert(rows.values, rows.offsets[1:], EOS)
+
+    def __len__(self) -> int:
+        """The number of chunks."""
+        return -(-int(self.lengths.max()) // self.steps)
+
+    def chunk(self, index: int, device: torch.device) -> Chunk:
+        widths = (self.lengths - index * self.steps).clip(0, self.steps)
+        streams = np.flatnonzero(widths)
+        at = ranges(self.starts[streams] + index * self.steps, widths[streams])
+        inputs = np.where(self.targets[at - 1] == EOS, BOS, self.targets[at - 1])
+        bounds = offsets_of(widths[streams])
+        fresh = (inputs == BOS) & self.reset
+        opens = fresh.copy()
+        opens[bounds[:-1]] = True
+        firsts, sequence = np.flatnonzero(opens), np.cumsum(opens) - 1
+        order = np.argsort(-np.diff(firsts, append=len(at)), kind="stable")
+        rank, step = np.argsort(order), np.arange(len(at)) - firsts[sequence]
+        packed = np.lexsort((rank[sequence], step))
+        sources = np.where(fresh, FRESH, np.repeat(streams, widths[streams]))[firsts[order]]
+        arrays = (inputs[packed], self.targets[at[packed]], sources, streams)
+        inputs_, targets, sources_, streams_, lasts = (
+            torch.from_numpy(array.astype(np.int64)).to(device)
+            for array in (*arrays, rank[sequence[bounds[1:] - 1]])
+        )
+        return Chunk(
+            inputs_, targets, torch.from_numpy(np.bincount(step)), sources_, streams_, lasts
+        )

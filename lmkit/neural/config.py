@@ -1,0 +1,71 @@
+"""The settings of the `neural` family. docs/neural.md explains each."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from lmkit.text.selection import Positive, VocabularyConfig
+
+Count = Annotated[int, Meta(ge=0)]
+AboveZero = Annotated[float, Meta(gt=0)]
+Fraction = Annotated[float, Meta(ge=0, lt=1)]
+
+
+class NetworkConfig(Struct, kw_only=True):
+    cell: Literal["sigmoid", "lstm", "gru"] = "sigmoid"
+    hidden: Positive = 512
+    layers: Positive = 1
+    dropout: Fraction = 0.0
+    init: AboveZero = 0.1  # weights start uniform within this of zero
+    bias: bool = False  # on the output layer
+    shortlist: Positive | None = None  # words with an output of their own; all by default
+
+
+class OutputConfig(Struct, kw_only=True):
+    loss: Literal["softmax", "sampled", "nce"] = "softmax"
+    samples: Positive = 1000  # words drawn for each batch by `sampled` and `nce`
+    full_share: Fraction = 0.0  # of the epochs, at the end, that `sampled` leaves to `softmax`
+    variance: Annotated[float, Meta(ge=0)] = 0.0  # gamma of variance regularisation
+    self_normalized: bool = False  # rescoring uses the mean normaliser
+
+
+class BatchConfig(Struct, kw_only=True):
+    streams: Positive = 128
+    steps: Positive = 16  # the depth of truncated backpropagation
+    context: Literal["reset", "carry"] = "reset"  # carry also keeps the sentences in order
+
+
+class OptimizerConfig(Struct, kw_only=True):
+    name: Literal["sgd", "adam", "lbfgs"] = "adam"
+    rate: AboveZero = 0.005
+    momentum: Fraction = 0.0
+    clip: AboveZero = 5.0  # the largest global norm of the per-word mean gradient
+    pairs: Literal["parameters", "hidden"] = "parameters"  # the space of L-BFGS's pairs
+    history: Count = 3  # how many it keeps
+    kappa: AboveZero = 0.3  # the damping of hidden-space pairs
+
+
+class ScheduleConfig(Struct, kw_only=True):
+    name: Literal["newbob", "linear", "steps"] = "newbob"
+    epochs: Positive = 30  # for newbob, the most
+    hold: Annotated[float, Meta(ge=0)] = 0.0  # epochs at the full rate, for linear and steps
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.5  # a factor an epoch, for newbob and steps
+    min_gain: Annotated[float, Meta(ge=1)] = 1.003  # an epoch that gains less stalls newbob
+
+
+class Config(VocabularyConfig, kw_only=True):
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    output: OutputConfig = field(default_factory=OutputConfig)
+    batch: BatchConfig = field(default_factory=BatchConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 1
+
+    def __post_init__(self) -> None:
+        output, optimizer = self.output, self.optimizer
+        if output.self_normalized and output.loss != "nce" and not output.variance:
+            raise ValueError("output.self_normalized needs loss: nce, or a variance above 0")
+        if output.loss == "nce" and output.variance:
+            raise ValueError("output.variance applies to the softmax losses, not to nce")
+        if (optimizer.name, optimizer.pairs) == ("lbfgs", "parameters") and optimizer.momentum:
+            raise ValueError("L-BFGS with pairs: parameters has no momentum; set it to 0")

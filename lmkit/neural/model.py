@@ -1,0 +1,125 @@
+"""A trained recurrent model."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+
+from lmkit.arrays import Floats, Ints, row_sums
+from lmkit.neural.batches import Streams
+from lmkit.neural.config import NetworkConfig
+from lmkit.neural.inference import Engine
+from lmkit.neural.network import Network
+from lmkit.scorers import StateTable, StepScorer
+from lmkit.text.sentences import Sentences
+from lmkit.text.vocabulary import BOS, EOS, Vocabulary
+from lmkit.threads import cores, imap
+
+_WEIGHTS = "weights.safetensors"
+_GROUP = 16_384  # the most sentences whose prefixes are shared
+_CARRY_STEPS = 512
+
+
+class NeuralModel(StepScorer):
+    """If `self_normalized`, rescoring skips the sum over words. Perplexity never does."""
+
+    finite = False
+
+    def __init__(self, vocab: Vocabulary, network: Network, self_normalized: bool = False) -> None:
+        self.vocab, self.network, self.self_normalized = vocab, network.eval(), self_normalized
+
+    def __repr__(self) -> str:
+        config, size = self.network.config, sum(p.numel() for p in self.network.parameters())
+        return f"{config.cell} {config.layers}x{config.hidden} with {size:,} parameters"
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.network)
+
+    def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
+        if not carry:
+            return self._score_apart(sentences, exact=True)
+        stream = Streams(sentences.encode(self.vocab), 1, _CARRY_STEPS, reset=False)
+        return self.engine.score_streams(stream)[0]
+
+    def score(self, sentences: Sentences) -> Floats:
+        scores = self._score_apart(sentences, exact=not self.self_normalized)
+        return row_sums(scores, sentences.rows.offsets + np.arange(len(sentences) + 1))
+
+    def _score_apart(self, sentences: Sentences, exact: bool) -> Floats:
+        rows, engine = sentences.encode(self.vocab), self.engine
+        count = min(len(rows), cores() * (1 + len(rows) // (cores() * _GROUP)))
+        groups = map(rows.take, np.array_split(np.arange(len(rows)), count))
+        return np.concatenate(list(imap(lambda group: engine.score_prefixes(group, exact), groups)))
+
+    def stepper(self, words: Sequence[str]) -> "NeuralStepper":
+        ids = np.append(self.vocab.encode(words), EOS)
+        return NeuralStepper(self.engine, ids, exact=not self.self_normalized)
+
+    def save(self, directory: Path) -> dict[str, Any]:
+        self.vocab.save(directory)
+        tensors = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+        (directory / _WEIGHTS).write_bytes(safetensors.torch.save(tensors))
+        network = msgspec.to_builtins(self.network.config)
+        return {"family": "neural", "network": network, "self_normalized": self.self_normalized}
+
+    @classmethod
+    def load(cls, directory: Path, facts: Mapping[str, Any], device: torch.device) -> "NeuralModel":
+        vocab = Vocabulary.load(directory)
+        try:
+            tensors = safetensors.torch.load_file(directory / _WEIGHTS)
+            with torch.random.fork_rng(devices=[]):
+                config = msgspec.convert(facts["network"], NetworkConfig)
+                network = Network(config, tensors["outputs"].clone())
+            network.load_state_dict(tensors)
+        except (safetensors.SafetensorError, RuntimeError) as error:
+            raise ValueError(str(error).splitlines()[0]) from None
+        if len(vocab) != len(network.outputs):
+            raise ValueError("its files do not belong together")
+        return cls(vocab, network.to(device), facts["self_normalized"])
+
+
+class NeuralStepper:
+    """A state is a whole history. The network runs for one only when it is first extended."""
+
+    start = 0
+
+    def __init__(self, engine: Engine, ids: Ints, exact: bool) -> None:
+        self.engine, self.ids, self.exact = engine, ids, exact
+        self.table = StateTable([0, BOS])  # the row in `stored` of the history before, and a word
+        self.stored = engine.initial.clone()
+        self.log_norms = torch.zeros(1, device=engine.device)
+        self.rows, self.used = np.zeros(1, np.int64), 1  # by state: its row, or 0 for none yet
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        rows, ids, engine = self._evaluate(states), self.ids[words], self.engine
+        hidden = self.stored[engine.top]
+        scores = engine.log_probs(hidden, self.log_norms, engine.tensor(rows), engine.tensor(ids))
+        return scores, self.table.states(np.column_stack([rows, ids]))
+
+    def vectors(self, states: Ints) -> Floats:
+        rows = self.engine.tensor(self._evaluate(states))
+        return self.stored[self.engine.top, rows].float().cpu().numpy()
+
+    def _evaluate(self, states: Ints) -> Ints:
+        if len(self.rows) < len(self.table.rows):
+            self.rows = np.pad(self.rows, (0, len(self.table.rows) - len(self.rows)))
+        if len(new := np.unique(states[self.rows[states] == 0])):
+            engine, own = self.engine, slice(self.used, self.used + len(new))
+            if own.stop > len(self.log_norms):
+                old, self.stored = (
+                    self.stored,
+                    self.stored.new_empty(len(self.stored), 2 * own.stop, self.stored.shape[2]),
+                )
+                self.stored[:, : self.used] = old[:, : self.used]
+                self.log_norms.resize_(2 * own.stop)
+            parents, words = map(engine.tensor, self.table.rows[new].T)
+            self.stored[:, own] = engine.step(self.stored, parents, words)
+            self.log_norms[own] = engine.log_norms(self.stored[engine.top, own], self.exact)
+            self.rows[new], self.used = np.arange(own.start, own.stop), own.stop
+        return self.rows[states]

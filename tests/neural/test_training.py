@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import random_sentences, write
+
+import lmkit
+from lmkit.neural import training
+
+TINY = {"network.hidden": 16, "batch.streams": 8, "batch.steps": 5, "schedule.epochs": 3}
+FAST = {"optimizer.rate": 0.03, "output.samples": 10}
+VARIANTS = {
+    "sgd": ("rnn_sgd", {}),
+    "adam": ("rnn_adam", FAST | {"network.cell": "gru", "network.dropout": 0.1}),
+    "hidden pairs": ("rnn_lbfgs", FAST | {"network.shortlist": 10}),
+    "parameter pairs": ("rnn_lbfgs_newbob", {"optimizer.rate": 0.02}),
+    "carried lstm": ("lstm_2x200", {"optimizer.rate": 5, "network.layers": 1, "schedule.hold": 2}),
+    "sampled": ("rnn_lbfgs", FAST | {"output.loss": "sampled", "output.full_share": 0.2}),
+    "nce": (
+        "rnn_adam",
+        FAST | {"optimizer.rate": 0.1, "output.loss": "nce", "output.self_normalized": True},
+    ),
+    "variance": ("rnn_adam", FAST | {"output.variance": 2, "output.self_normalized": True}),
+}
+
+
+@pytest.fixture(autouse=True)
+def texts(in_scratch_directory):
+    for name, seed in (("train", 0), ("dev", 1)):
+        write(name, "\n".join(map(" ".join, random_sentences(seed, 400 // (1 + 3 * seed), 12))))
+
+
+def train(variant, out="lm", device="cpu", **changes):
+    conf, overrides = VARIANTS[variant]
+    overrides = TINY | overrides | changes
+    return lmkit.train(conf, "train", out, dev="dev", overrides=overrides, device=device)
+
+
+def weights(directory):
+    return Path(directory, "weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_it_learns_and_resumes_to_the_same_weights(variant, monkeypatch):
+    model = train(variant)
+    unigram = lmkit.train("kn3", "train", "unigram", overrides={"order": 1})
+    assert lmkit.ppl("lm", "dev").ppl == lmkit.ppl(model, "dev").ppl
+    assert lmkit.ppl(model, "dev").ppl < 0.97 * lmkit.ppl(unigram, "dev").ppl
+
+    step, calls = training.Trainer.step, []
+
+    def interrupted(self, streams):
+        calls.append(self.position.chunk)
+        monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0 if len(calls) % 17 == 0 else 99)
+        if len(calls) in (25, 90, 150):
+            raise KeyboardInterrupt
+        return step(self, streams)
+
+    monkeypatch.setattr(training.Trainer, "step", interrupted)
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            train(variant, "again")
+        with pytest.raises(lmkit.InputError, match="not a finished model"):
+            lmkit.load("again")
+    train(variant, "again")
+    assert calls[25] == 17
+    assert weights("again") == weights("lm")
+    assert not Path("again/checkpoint.safetensors").exists()
+
+
+def test_a_killed_command_resumes_to_the_same_weights():
+    changes = [f"--set={key}={value}" for key, value in (TINY | {"schedule.epochs": 12}).items()]
+    program = [Path(sys.executable).with_name("lmkit"), "train", "rnn_adam", "--train=train"]
+    with subprocess.Popen([*program, *changes, "--device=cpu", "--out=killed"]) as process:
+        while process.poll() is None and not Path("killed/curve.jsonl").exists():
+            time.sleep(0.005)
+        process.kill()
+    for out in ("killed", "whole"):
+        subprocess.run([*program, *changes, "--device=cpu", f"--out={out}"], check=True)
+    assert weights("killed") == weights("whole")
+
+
+def test_the_curve_is_logged_and_the_best_epoch_kept():
+    model = train("sgd")
+    curve = list(map(json.loads, Path("lm/curve.jsonl").read_text().splitlines()))
+    assert [point["epoch"] for point in curve] == [1, 2, 3]
+    assert lmkit.ppl(model, "dev").ppl == pytest.approx(min(p["dev_ppl"] for p in curve), rel=1e-4)
+    lmkit.plot(["lm"], "curves.png")
+    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch):
+    monkeypatch.setattr(training, "rate_factor", lambda _, epochs, __: 1 if epochs < 2 else 1e30)
+    with pytest.raises(lmkit.InputError, match=r"diverged in epoch 3.*has the best model"):
+        train("sgd")
+    curve = list(map(json.loads, Path("lm/curve.jsonl").read_text().splitlines()))
+    assert lmkit.ppl("lm", "dev").ppl == pytest.approx(min(p["dev_ppl"] for p in curve), rel=1e-4)
+
+
+@pytest.mark.parametrize("variant", ["nce", "variance"])
+def test_self_normalised_scores_are_near_the_exact_ones(variant):
+    model = train(variant)
+    exact = lmkit.ppl(model, "dev")
+    gap = (lmkit.score(model, "dev").sum() - exact.logprob) / exact.tokens
+    assert 0 < abs(gap) < 0.01
+    assert json.loads(Path("lm/curve.jsonl").read_text().splitlines()[-1])["log_norm_std"] < 0.15
+
+
+def test_training_leaves_the_callers_random_state_alone():
+    before = torch.get_rng_state()
+    train("adam")
+    lmkit.load("lm")
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    "variant", ["sgd", "hidden pairs", "parameter pairs", "carried lstm", "nce"]
+)
+def test_cuda_agrees_with_the_cpu_or_is_refused_clearly(variant):
+    if not torch.cuda.is_available():
+        with pytest.raises(lmkit.InputError, match="--device cpu"):
+            train(variant, device="cuda")
+        return
+    on_gpu = lmkit.ppl(train(variant, device="cuda"), "dev").ppl
+    assert lmkit.ppl("lm", "dev", device="cpu").ppl == pytest.approx(on_gpu, rel=1e-3)
