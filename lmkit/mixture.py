@@ -41,6 +41,10 @@ class Mixture(StepScorer):
     def __repr__(self) -> str:
         return "mixture with weights " + ", ".join(f"{weight:.4f}" for weight in self.weights)
 
+    @property
+    def finite(self) -> bool:
+        return all(model.finite for model in self.models)
+
     def handicaps(self, words: Sequence[str]) -> Floats:
         """[models, words]: -inf where a model lacks a word that the mixture has, else 0."""
         known = ~self.vocab.lacks(words)
@@ -85,6 +89,10 @@ class MixtureStepper:
         scores, after = zip(*(part.advance(s, words) for part, s in zip(self.steppers, own)))
         mixed = self.mixture.combine(np.array(scores) + self.handicaps[:, words])
         return mixed, self.table.states(np.column_stack(after))
+
+    def vectors(self, states: Ints) -> Floats:
+        own = self.table.rows[states].T
+        return np.column_stack([part.vectors(s) for part, s in zip(self.steppers, own)])
 
 
 def fit_weights(scores: Floats) -> Floats:

@@ -35,10 +35,19 @@ class Stepper(Protocol):
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         """The score of each word (or `END`) in its state, and the state after it."""
 
+    def vectors(self, states: Ints) -> Floats:
+        """[states, any size]: near for states that predict alike. Empty for a discrete model."""
+        return np.zeros((len(states), 0))
+
 
 @runtime_checkable
 class StepScorer(SentenceScorer, Protocol):
     """Left-to-right models: enough for lattices, perplexity and interpolation."""
+
+    @property
+    def finite(self) -> bool:
+        """Whether it looks back only a few words, so that lattices can be rescored exactly."""
+        return True
 
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         """The score of each word and sentence end, in order.

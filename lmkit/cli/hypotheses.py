@@ -69,6 +69,24 @@ def convert(**arguments: Any) -> None:
 @_beam
 @_nbest
 @click.option(
+    "--max-histories",
+    type=click.IntRange(1, 10**9),
+    metavar="K",
+    help="For RNNs: the most histories at a lattice state.  [default: 10]",
+)
+@click.option(
+    "--merge-ngram",
+    type=click.IntRange(0, 100),
+    metavar="N",
+    help="For RNNs: merge histories whose last N - 1 words agree.",
+)
+@click.option(
+    "--merge-distance",
+    type=click.FloatRange(0),
+    metavar="D",
+    help="For RNNs: merge those whose hidden vectors are this near.",
+)
+@click.option(
     "--unk-words",
     type=click.IntRange(1),
     metavar="N",
@@ -81,4 +99,4 @@ def rescore(**arguments: Any) -> None:
 
     Without --lm, that is the first pass.
     """
-    lmkit.rescore(**arguments)
+    lmkit.rescore(**{name: value for name, value in arguments.items() if value is not None})

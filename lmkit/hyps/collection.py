@@ -1,8 +1,9 @@
 """A first pass's output for a whole data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.words import WordTable
@@ -20,6 +21,13 @@ class Hypotheses:
     @property
     def utts(self) -> list[str]:
         return [utt for batch in self.batches for utt in batch.utts]
+
+    def at_scale(self, lm_scale: float | None) -> "Hypotheses":
+        """With the first pass's weights replaced by Kaldi's for an LM scale, if one is given."""
+        if not lm_scale:
+            return self
+        scaled = [replace(b, weights=standard_weights(b.scores, lm_scale)) for b in self.batches]
+        return replace(self, batches=scaled)
 
     def lattices(self) -> list[Lattices]:
         return [b if isinstance(b, Lattices) else Lattices.of_lists(b) for b in self.batches]

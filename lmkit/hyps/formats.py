@@ -13,7 +13,6 @@ from lmkit.errors import InputError, examples
 from lmkit.files import PathLike, bare, read_bytes
 from lmkit.hyps import espnet, kaldi_nbest, kaldi_reader, kaldi_writer, slf_reader, slf_writer, tsv
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import standard_weights
 from lmkit.hyps.kaldi_reader import KaldiReader
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.openfst import MAGIC
@@ -179,13 +178,8 @@ def convert(
     nbest = 1 if to == "text" else nbest
     if not target.lattices and not nbest and not found.lists():
         raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
-
-    def prepare(batch: Batch) -> Batch:
-        if lm_scale:
-            batch = replace(batch, weights=standard_weights(batch.scores, lm_scale))
-        return narrowed(batch, beam, nbest, aligned=to.startswith("kaldi"))
-
-    found = replace(found, batches=list(imap(prepare, found.batches)))
+    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=to.startswith("kaldi"))
+    found = replace(found, batches=list(imap(narrow, found.at_scale(lm_scale).batches)))
     if target.file_name:
         target.write(found, Path(out))
     else:

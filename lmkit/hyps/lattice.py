@@ -143,14 +143,14 @@ class Lattices:
         """The highest sum of arc scores on a path to each state."""
         return search.longest_from_start(self.arcs, self.dst, score.astype(np.float64), self.starts)
 
-    def losses(self, weights: Mapping[str, float]) -> Floats:
+    def losses(self, score: Floats) -> Floats:
         """How far the best path through each arc falls short of its lattice's best."""
-        regret = search.regrets(self.arcs, self.dst, weighted(self.scores, weights))
+        regret = search.regrets(self.arcs, self.dst, score)
         return regret - self.forward(-regret)[owners(self.arcs)]
 
     def pruned(self, weights: Mapping[str, float], beam: float) -> "Lattices":
         """Only the arcs that are on a path within `beam` of the best."""
-        return self.keeping(self.losses(weights) <= beam)
+        return self.keeping(self.losses(weighted(self.scores, weights)) <= beam)
 
     def keeping(self, keep: Bools) -> "Lattices":
         """Only some arcs, which must make up complete paths."""

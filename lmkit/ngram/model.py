@@ -10,7 +10,7 @@ import numpy as np
 from lmkit.arrays import Floats, Ints
 from lmkit.ngram import trie as queries
 from lmkit.ngram.trie import ROOT, Trie
-from lmkit.scorers import StepScorer
+from lmkit.scorers import Stepper, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import BOS, EOS, Vocabulary
 from lmkit.threads import imap, over_range
@@ -74,7 +74,7 @@ class NgramModel(StepScorer):
 
 
 @dataclass(frozen=True)
-class NgramStepper:
+class NgramStepper(Stepper):
     model: NgramModel
     ids: Ints  # the model's id for each of the caller's words, then for END
 

@@ -65,7 +65,11 @@ def report(exp: PathLike) -> str:
         sorted({key for row in rows for key in getattr(row, field)}, key=_dev_first)
         for field in ("perplexities", "wers")
     )
-    header = ["Model", *(f"PPL {text}" for text in texts), *(f"WER {name}" for name in sets)]
+    header = [
+        "Model",
+        *(f"PPL {text.replace('_', ' ')}" for text in texts),
+        *(f"WER {name}" for name in sets),
+    ]
     tested = [name for name in sets[-1:] if any(name in row.p_values for row in rows)]
     table = [[*header, *(f"p {name}" for name in tested), "Weights tuned on"]]
     for row in rows:
@@ -100,11 +104,13 @@ def _footnotes(rows: list[Row], texts: list[str], sets: list[str]) -> list[str]:
     notes = ["- WER is in percent, with its 95% bootstrap interval."] if sets else []
     if any(row.p_values for row in rows):
         notes.append("- p is from a paired test against the first pass.")
+    if any(text.endswith("_carried") for text in texts):
+        notes.append("- Sentences are scored one by one, except where the state is carried.")
     if tuning := [name for name in sets if any(name == row.tuned_on for row in rows)]:
         notes.append(
             f"- WER {', '.join(tuning)} is measured on the set that the weights were tuned on."
         )
-    for text in texts:
+    for text in (text for text in texts if not text.endswith("_carried")):
         rules: dict[str, list[str]] = {}
         for row in rows:
             if found := row.perplexities.get(text):

@@ -1,10 +1,12 @@
-"""Composing lattices with a left-to-right model, exactly.
+"""Composing lattices with a left-to-right model.
 
 A lattice state is copied once for each model state that reaches it. States are taken in waves by
 their depth, so each wave is one batched query for all the lattices.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,41 @@ from lmkit.scorers import END, Stepper
 MAX_ARCS = 60_000_000  # in one batch, after expansion
 
 
-def expand(lattices: Lattices, stepper: Stepper) -> tuple[Lattices, Floats]:
+class Arrivals(NamedTuple):
+    """The arcs that enter one wave's states, once from each copy of their sources."""
+
+    arc: Ints
+    origin: Ints  # the copy that it leaves
+    state: Ints  # the lattice state that it enters
+    history: Ints  # the model state that it brings
+    score: Floats
+    first_copy: int  # the number that the wave's first copy will get
+
+
+class Copies(NamedTuple):
+    state: Ints  # by copy, in ascending order
+    history: Ints
+    target: Ints  # by arrival: the copy that it enters, counted within the wave
+
+
+def merge_equal(arrivals: Arrivals) -> Copies:
+    """A copy for each distinct model state, which is exact."""
+    keys = (arrivals.state.astype(np.int64) << 32) + arrivals.history + 1
+    keys, target = np.unique(keys, return_inverse=True)
+    return Copies(keys >> 32, (keys & 0xFFFFFFFF) - 1, target)
+
+
+def grown(array: np.ndarray, used: int, rows: np.ndarray) -> np.ndarray:
+    """The array with `rows` placed after its first `used`, in a larger one if need be."""
+    if used + len(rows) > len(array):
+        array = np.resize(array, (2 * (used + len(rows)), *array.shape[1:]))
+    array[used : used + len(rows)] = rows
+    return array
+
+
+def expand(
+    lattices: Lattices, stepper: Stepper, merge: Callable[[Arrivals], Copies] = merge_equal
+) -> tuple[Lattices, Floats]:
     """Lattices with the same paths, and the model's score for each of their arcs."""
     src, dst = owners(lattices.arcs), lattices.dst
     depth = lattices.forward(np.ones(len(dst))).astype(np.int32)[dst]
@@ -39,18 +75,13 @@ def expand(lattices: Lattices, stepper: Stepper) -> tuple[Lattices, Floats]:
         arc = np.repeat(by_depth[lo:hi], copies[sources])
         origin = ranges(first[sources], copies[sources])
         score, after = _step(stepper, history[origin], lattices.word[arc])
-        keys, target = np.unique((dst[arc].astype(np.int64) << 32) + after + 1, return_inverse=True)
-        states = keys >> 32
+        states, histories, target = merge(Arrivals(arc, origin, dst[arc], after, score, total))
         fresh = np.flatnonzero(np.diff(states, prepend=-1))
-        first[states[fresh]], copies[states[fresh]] = (
-            total + fresh,
-            np.diff(fresh, append=len(keys)),
-        )
-        if total + len(keys) > len(history):
-            history = np.resize(history, 2 * (total + len(keys)))
-        history[total : total + len(keys)] = (keys & 0xFFFFFFFF) - 1
+        first[states[fresh]] = total + fresh
+        copies[states[fresh]] = np.diff(fresh, append=len(states))
+        history = grown(history, total, histories)
         waves.append((origin, arc, total + target, score))
-        total += len(keys)
+        total += len(states)
 
     # Ordering the copies by the state they copy sorts them topologically, lattice by lattice.
     origin, arc, target, score = map(np.concatenate, zip(*waves))

@@ -20,7 +20,7 @@ from lmkit.errors import InputError
 from lmkit.files import read_bytes
 from lmkit.hyps.openfst import Header, read_string
 from lmkit.ngram.trie import search
-from lmkit.scorers import END, StateTable
+from lmkit.scorers import END, StateTable, Stepper
 from lmkit.text.vocabulary import Vocabulary, is_graph_symbol
 
 _MAX_ORDER = 32
@@ -53,7 +53,7 @@ class Grammar:
         return GrammarStepper(self, words)
 
 
-class GrammarStepper:
+class GrammarStepper(Stepper):
     start = 0
 
     def __init__(self, grammar: Grammar, words: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from lmkit.errors import InputError
@@ -17,6 +17,7 @@ from lmkit.models import Model, load, model_digest
 from lmkit.outputs import OutputDir, digest
 from lmkit.progress import progress
 from lmkit.rescore import weighting
+from lmkit.rescore.beam_search import Search
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
 from lmkit.rescore.old_lm import OldLm
 from lmkit.rescore.scoring import Rescorer
@@ -51,6 +52,9 @@ def rescore(
     word_penalty: float | None = None,
     beam: float | None = None,
     nbest: int | None = None,
+    max_histories: int = Search.max_histories,
+    merge_ngram: int = Search.ngram,
+    merge_distance: float = Search.distance,
     unk_words: int | None = None,
     write_hyps: bool = False,
     device: str | None = None,
@@ -65,6 +69,9 @@ def rescore(
     names, old = list(lms), OldLm.find(old_lm) if old_lm else None
     source = Source.find(hyps, words, fallback=old.words if old else None)
     dev = Source.find(tune, words, fallback=source.words) if tune else None
+    search = Search(
+        Search.beam if beam is None else beam, max_histories, merge_ngram, merge_distance
+    )
     texts = {"tune_ref": tune_ref, "cross_validate": cross_validate, "weights": weights}
     inputs = {"hyps": source, "tune": dev, "old_lm": old}
     output = OutputDir(out, {
@@ -72,18 +79,20 @@ def rescore(
         | {key: digest(text_file(path)) for key, path in texts.items() if path},
         "lms": {name: model_digest(model) for name, model in lms.items()},
         "lm_scale": lm_scale, "word_penalty": word_penalty, "beam": beam, "nbest": nbest,
-        "unk_words": unk_words, "write_hyps": write_hyps,
+        "unk_words": unk_words, "write_hyps": write_hyps, "search": asdict(search),
     })  # fmt: skip
     if source.path.resolve() == output.path.resolve():
         raise InputError(f"{out} holds the input. Name another directory with --out.")
     if output.up_to_date():
         return Rescored(read_transcripts(out), Weighting.read(Path(out, weighting.FILE)).weights)
 
-    found = source.read()
+    found = source.read().at_scale(lm_scale)
     tuned = bool(tune or cross_validate or weights)
     beside = check_weights_are_known(found, names, bool(old), tuned, lm_scale)
     models = {name: load(model, device) for name, model in lms.items()}
-    rescorer = Rescorer(found, models, old.load(found.table, device) if old else None, unk_words)
+    rescorer = Rescorer(
+        found, models, old.load(found.table, device) if old else None, unk_words, search
+    )
     scored: Iterable[Batch] = _scored(rescorer, beam, nbest, write_hyps)
 
     chosen = Weighting.read(weights) if weights else None

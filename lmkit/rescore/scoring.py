@@ -1,7 +1,7 @@
 """Giving hypotheses a feature for each model. Models run once; tuning works on the result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,16 +9,19 @@ import numpy as np
 from lmkit.arrays import Bools, Floats, row_sums
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import GRAPH, LM, UNKS, weighted
+from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, LM, UNKS, weighted
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
+from lmkit.rescore.beam_search import Search, search
 from lmkit.rescore.expansion import expand, score_by_steps
 from lmkit.rescore.grammar import Grammar
+from lmkit.rescore.weighting import untuned
 from lmkit.scorers import SentenceScorer, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK
 
 DEFAULT_UNK_WORDS = 10_000
+_NEW = "the model being applied"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Rescorer:
     models: Mapping[str, SentenceScorer]  # by feature name
     old: StepScorer | Grammar | None = None
     unk_words: int | None = None
+    search: Search = field(default_factory=Search)
 
     @cached_property
     def unknown(self) -> dict[str, Bools]:
@@ -50,11 +54,12 @@ class Rescorer:
 
     def __call__(self, batch: Batch) -> Batch:
         if self.old:
-            batch, old = _apply(self.old, batch)
+            batch, old = self._apply(self.old, batch)
             rest = weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}) - old
             batch = replace(batch, scores=batch.scores | {GRAPH: rest, LM: old})
-        for name, model in self.models.items():
-            batch, score = _apply(model, batch)
+        # Searches go first, while the lattices are small.
+        for name, model in sorted(self.models.items(), key=lambda item: _is_exact(item[1])):
+            batch, score = self._apply(model, batch)
             score = score - np.log(self.shares[name]) * _count(batch, self.unknown[name])
             batch = replace(batch, scores=batch.scores | {name: score})
         if self.models:
@@ -62,13 +67,25 @@ class Rescorer:
             batch = replace(batch, scores=batch.scores | {UNKS: unks})
         return batch
 
+    def _apply(self, model: SentenceScorer | Grammar, batch: Batch) -> tuple[Batch, Floats]:
+        if isinstance(batch, NBest):
+            return batch, sentence_scores(model, batch.sentences)
+        if not isinstance(model, StepScorer | Grammar):
+            raise InputError(f"{model} scores only whole sentences. Pass --nbest N.")
+        stepper = model.stepper(batch.words)
+        if _is_exact(model):
+            return expand(batch, stepper)
+        behind = untuned(batch, [_NEW], None, None)
+        ahead = untuned(batch, [], None, None) | dict.fromkeys(self.models, 0.0)
+        behind |= dict.fromkeys(self.models, 0.0)
+        if not weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}).any():
+            # Acoustic scores alone say too little of the path ahead, and come with no scale.
+            ahead, behind[ACOUSTIC] = {}, min(behind[ACOUSTIC], 1 / KALDI_LM_SCALE)
+        return search(batch, stepper, self.search, ahead, behind, behind[_NEW])
 
-def _apply(model: SentenceScorer | Grammar, batch: Batch) -> tuple[Batch, Floats]:
-    if isinstance(batch, NBest):
-        return batch, sentence_scores(model, batch.sentences)
-    if not isinstance(model, StepScorer | Grammar):
-        raise InputError(f"{model} scores only whole sentences. Pass --nbest N.")
-    return expand(batch, model.stepper(batch.words))
+
+def _is_exact(model: SentenceScorer | Grammar) -> bool:
+    return not isinstance(model, StepScorer) or model.finite
 
 
 def sentence_scores(model: SentenceScorer | Grammar, sentences: Sentences) -> Floats:

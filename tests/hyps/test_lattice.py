@@ -2,6 +2,7 @@ import pytest
 from helpers import edit_distance, lists, random_archive, ranked, read, write
 
 import lmkit
+from lmkit.hyps.features import weighted
 
 
 def cost(path):
@@ -29,7 +30,7 @@ def test_pruning_keeps_every_path_in_the_beam_and_no_arc_outside_it(beam):
         inside = [words for words, total in best if total <= best[0][1] + beam]
         assert [words for words, _, _ in hypotheses[: len(inside)]] == inside
     [batch] = read("pruned").batches
-    assert batch.losses(batch.weights).max() <= beam + 1e-4
+    assert batch.losses(weighted(batch.scores, batch.weights)).max() <= beam + 1e-4
 
 
 @pytest.mark.parametrize("reference", [[], ["w1"], ["W0", "w2", "x", "w1", "w1"]])
