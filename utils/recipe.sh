@@ -48,12 +48,19 @@ job() {
   "${launcher[@]}" "$@"
 }
 
-# save FILE COMMAND...: the command's output, in FILE only if it succeeds.
+# save FILE COMMAND...: the command's output, in FILE only if it succeeds. It runs again only when
+# its words, or the files and model directories that they name, have changed.
 save() {
-  local output
-  rm -f "$1"
+  local word output key stamp=${1%/*}/.${1##*/}.source
+  key=$(for word in "${@:2}"; do
+    echo "$word"
+    if [[ -f $word ]]; then cat "$word"; elif [[ -f $word/lmkit.json ]]; then cat "$word/lmkit.json"; fi
+  done | cksum)
+  if [[ -f $1 && -f $stamp && $(<"$stamp") == "$key" ]]; then return; fi
+  rm -f "$1" "$stamp"
   output=$("${@:2}")
   printf '%s\n' "$output" >"$1"
+  echo "$key" >"$stamp"
 }
 
 # conf MODEL: the recipe's own YAML file for a model, or else its name in lmkit's conf/.
@@ -111,14 +118,22 @@ rescore_sets() {
   done
 }
 
-# score_sets "TEXT..." "SET...": perplexities on $data/lm/TEXT.txt, WERs, and the table.
+# perplexity MODEL TEXT: also with the state carried, if the model was trained that way.
+perplexity() {
+  local ppl=(lmkit ppl "$exp/$1" "$data/lm/$2.txt" --json)
+  save "$exp/$1/ppl_$2.json" "${ppl[@]}"
+  if grep -q '"context": "carry"' "$exp/$1/lmkit.json"; then
+    save "$exp/$1/ppl_$2_carried.json" "${ppl[@]}" --context carry
+  fi
+}
+
+# score_sets "TEXT..." "SET...": perplexities on $data/lm/TEXT.txt, WERs, curves and the table.
 score_sets() {
-  local name text set
+  local name text set curves=("$exp"/*/curve.jsonl)
+  if [[ -f ${curves[0]} ]]; then lmkit plot "${curves[@]%/*}" --out "$exp/curves.png"; fi
   for name in first_pass "${rows[@]}"; do
     if [[ $name == first_pass && ! -f $exp/$name/lmkit.json ]]; then continue; fi
-    for text in $1; do
-      save "$exp/$name/ppl_$text.json" lmkit ppl "$exp/$name" "$data/lm/$text.txt" --json
-    done
+    for text in $1; do perplexity "$name" "$text"; done
   done
   for set in $2; do
     for text in "$exp"/*/"decode_$set/text"; do
