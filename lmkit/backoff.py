@@ -5,7 +5,7 @@ import logging
 from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.mixture import Mixture
-from lmkit.models import Model, load, model_digest, store
+from lmkit.models import KIND, Model, load, model_digest, store
 from lmkit.ngram.arpa_writer import write_arpa
 from lmkit.ngram.merging import merge
 from lmkit.ngram.model import NgramModel
@@ -33,7 +33,8 @@ def prune(
     model: Model, out: PathLike, *, threshold: float | None = None, size: int | None = None
 ) -> NgramModel:
     """Entropy-prune a model into the directory `out`, to a threshold or a number of n-grams."""
-    output = OutputDir(out, {"pruned": model_digest(model), "threshold": threshold, "size": size})
+    source = {"pruned": model_digest(model), "threshold": threshold, "size": size}
+    output = OutputDir(out, KIND, source, [model])
     if output.up_to_date():
         return load_ngram(out)
     pruned = entropy_prune(load_ngram(model), threshold, size)

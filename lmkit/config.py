@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from lmkit.errors import InputError
-from lmkit.files import PathLike, reading
+from lmkit.files import PathLike, read_text
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -19,8 +19,7 @@ SHARE = _PACKAGE / "share" if (_PACKAGE / "share").is_dir() else _PACKAGE.parent
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
-    with reading(path) as stream:
-        content = parse_yaml(stream.read(), path)
+    content = parse_yaml(read_text(path).decode(), path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of the form 'key: value'.")
     return content
@@ -39,7 +38,9 @@ def parse_yaml(text: str, where: object) -> Any:
 def read_settings(conf: PathLike, size: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Settings from `conf` over those of its `base`, then `quick` ones if asked, then overrides."""
     settings = _inherit(_locate(conf), ())
-    quick = settings.pop("quick", {})
+    quick = settings.pop("quick", None) or {}
+    if not isinstance(quick, dict):
+        raise InputError(f"{conf}: expected settings under 'quick', found '{quick}'.")
     settings = _merge(settings, quick) if size == "quick" else settings
     for key, value in overrides.items():
         for part in reversed(key.split(".")):

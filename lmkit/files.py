@@ -28,16 +28,11 @@ def bare(path: PathLike) -> Path:
 
 
 @contextmanager
-def reading(path: PathLike, mode: Any = "rt") -> Iterator[IO[Any]]:
+def _reading(path: PathLike, mode: Any = "rt") -> Iterator[IO[Any]]:
     """Open a file, turning whatever goes wrong while it is read into an `InputError`."""
     try:
-        with xopen(path, mode, threads=0, encoding="utf-8-sig") as stream:
+        with xopen(path, mode, threads=0, encoding="utf-8-sig", errors="surrogateescape") as stream:
             yield stream
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path}:{_first_undecodable_line(path)}: not UTF-8 text. "
-            "Convert it, for example with iconv -f ENCODING -t UTF-8."
-        ) from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except _DAMAGE as error:
@@ -46,27 +41,30 @@ def reading(path: PathLike, mode: Any = "rt") -> Iterator[IO[Any]]:
         ) from None
 
 
-def _first_undecodable_line(path: PathLike) -> int:
-    with xopen(path, "rb", threads=0) as stream:
-        for number, line in enumerate(stream, 1):
-            if line.decode(errors="ignore").encode() != line:
-                return number
-    return 1
-
-
 def read_bytes(path: PathLike, size: int = -1) -> bytes:
     """The decompressed content of a file, or its first `size` bytes."""
-    with reading(path, "rb") as stream:
+    with _reading(path, "rb") as stream:
         return stream.read(size)
+
+
+def ends_mid_line(path: PathLike) -> bool:
+    return read_bytes(path)[-1:] not in b"\r\n"
 
 
 def read_blocks(path: PathLike) -> Iterator[tuple[int, bytes]]:
     """A text file as runs of whole lines, each with the number of its first line."""
     line = 1
-    with reading(path) as stream:
+    with _reading(path) as stream:
         while text := stream.read(_BLOCK):
             rest = stream.readline(MAX_LINE)
-            block = (text + rest).encode()
+            try:
+                block = (text + rest).encode()
+            except UnicodeEncodeError as error:  # bytes that did not decode were kept aside
+                line += (text + rest).count("\n", 0, error.start)
+                raise InputError(
+                    f"{path}:{line}: not UTF-8 text. "
+                    "Convert it, for example with iconv -f ENCODING -t UTF-8."
+                ) from None
             if (at := block.find(0)) >= 0:
                 raise InputError(
                     f"{path}:{line + block.count(10, 0, at)}: a NUL byte, so this is binary data "
@@ -79,6 +77,11 @@ def read_blocks(path: PathLike) -> Iterator[tuple[int, bytes]]:
                 )
             yield line, block
             line += text.count("\n") + 1
+
+
+def read_text(path: PathLike) -> bytes:
+    """A whole text file, as valid UTF-8 with plain line ends."""
+    return b"".join(block for _, block in read_blocks(path))
 
 
 def read_lines(path: PathLike) -> Iterator[tuple[int, bytes]]:

@@ -11,11 +11,12 @@ from lmkit import models as registry
 from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike
+from lmkit.metrics.perplexity import Perplexity
 from lmkit.outputs import OutputDir, digest
 from lmkit.scorers import StateTable, StepScorer
 from lmkit.text.sentences import Sentences, read_sentences
 from lmkit.text.transcripts import text_file
-from lmkit.text.vocabulary import Vocabulary
+from lmkit.text.vocabulary import UNK, Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -45,17 +46,23 @@ class Mixture(StepScorer):
     def finite(self) -> bool:
         return all(model.finite for model in self.models)
 
-    def handicaps(self, words: Sequence[str]) -> Floats:
-        """[models, words]: -inf where a model lacks a word that the mixture has, else 0."""
-        known = ~self.vocab.lacks(words)
-        return np.array([np.where(known & m.vocab.lacks(words), -np.inf, 0) for m in self.models])
+    def resolve(self, words: Sequence[str]) -> tuple[list[str], Floats]:
+        """The words as the mixture spells them; and [models, words], -inf where a model lacks a
+        word that the mixture has, else 0.
+        """
+        ids = self.vocab.encode(words)
+        spelt = [self.vocab.words[i] for i in ids.tolist()]
+        lacking = np.array(
+            [[word not in m.vocab.index for word in spelt] for m in self.models], bool
+        )
+        return spelt, np.where(lacking & (ids != UNK), -np.inf, 0.0)
 
     def separate_scores(self, sentences: Sentences, carry: bool = False) -> Floats:
         """[models, tokens]: what each model contributes before it is weighted."""
-        pairs = zip(self.models, self.handicaps(sentences.words))
-        return np.array(
-            [m.score_tokens(sentences, carry) + sentences.per_token(h, 0.0) for m, h in pairs]
-        )
+        words, handicaps = self.resolve(sentences.words)
+        text = Sentences(words, sentences.rows)
+        pairs = zip(self.models, handicaps)
+        return np.array([m.score_tokens(text, carry) + text.per_token(h, 0.0) for m, h in pairs])
 
     def combine(self, scores: Floats) -> Floats:
         top = scores.max(axis=0)
@@ -80,8 +87,9 @@ class MixtureStepper:
 
     def __init__(self, mixture: Mixture, words: Sequence[str]) -> None:
         self.mixture = mixture
+        words, handicaps = mixture.resolve(words)
         self.steppers = [model.stepper(words) for model in mixture.models]
-        self.handicaps = np.pad(mixture.handicaps(words), ((0, 0), (0, 1)))  # none for END
+        self.handicaps = np.pad(handicaps, ((0, 0), (0, 1)))  # none for END
         self.table = StateTable([stepper.start for stepper in self.steppers])
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
@@ -120,16 +128,18 @@ def mix(
     if len(models) < 2:
         raise InputError("A mixture needs at least two models.")
     inputs = {"models": list(map(registry.model_digest, models)), "dev": digest(text_file(dev))}
-    output = OutputDir(out, {"inputs": inputs, "ids": bool(ids)})
+    output = OutputDir(out, registry.KIND, {"inputs": inputs, "ids": bool(ids)}, models)
     if output.up_to_date():
         return registry.load_left_to_right(out, device)
     text = read_sentences(dev, ids)
     parts = [registry.load_left_to_right(model, device) for model in models]
     mixture = Mixture(parts, np.ones(len(parts)))
     known = ~text.per_token(mixture.vocab.lacks(text.words), False)
-    mixture.weights = fit_weights(mixture.separate_scores(text)[:, known])
+    scores = mixture.separate_scores(text)
+    mixture.weights = fit_weights(scores[:, known])
     registry.store(mixture, output)
     log.info("Wrote %s: %s", out, mixture)
+    log.info("dev %s", Perplexity.of(mixture.combine(scores), text, mixture.vocab))
     return mixture
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import msgspec
 
+import lmkit
 from lmkit.config import read_settings, unknown, validate
 from lmkit.errors import InputError
 from lmkit.files import PathLike
@@ -28,6 +29,7 @@ FAMILIES = {
     "neural": "lmkit.neural.family",
     "mixture": "lmkit.mixture",
 }
+KIND = "a model"  # as messages name it
 
 Model = PathLike | SentenceScorer
 
@@ -63,7 +65,7 @@ def train(
     texts = {"train": train, "dev": dev, "vocab": getattr(config, "vocab", None)}
     inputs = {key: digest(text_file(path)) for key, path in texts.items() if path}
     source = {"config": msgspec.to_builtins(config), "inputs": inputs, "ids": bool(ids)}
-    output = OutputDir(out, source)
+    output = OutputDir(out, KIND, source, texts.values())
     if output.up_to_date():
         return load(out, device)
     started = time.monotonic()
@@ -71,6 +73,8 @@ def train(
     model = family.train(config, TrainingJob(read_sentences(train, ids), held_out, output, device))
     store(model, output)
     log.info("Wrote %s in %.1f s: %s", out, time.monotonic() - started, model)
+    if held_out and isinstance(model, StepScorer):
+        log.info("dev %s", lmkit.ppl(model, held_out))
     return model
 
 

@@ -27,12 +27,17 @@ RECORD = "lmkit.json"
 log = logging.getLogger(__name__)
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is standard output or a pipe, where there is nothing to replace."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def writing(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary stream, compressed by suffix, that becomes `path` once it is complete."""
     path = Path(path)
-    if path.exists() and not path.is_file():  # /dev/stdout or a pipe: there is nothing to replace
-        with path.open("wb") as stream:
+    if is_stream(path):
+        with path.open("ab") as stream:
             yield stream
         return
     with scratch_in(path.resolve().parent) as scratch:
@@ -54,9 +59,9 @@ def scratch_in(parent: Path) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def digest(*paths: PathLike) -> str:
+def digest(*paths: PathLike, salt: str = "") -> str:
     """A SHA-256 over the content of files. A directory stands for its record."""
-    total = hashlib.sha256()
+    total = hashlib.sha256(os.fsencode(salt))
     for path in map(Path, paths):
         if path.is_dir():
             path /= RECORD
@@ -83,21 +88,33 @@ def read_record(directory: PathLike) -> dict[str, Any]:
 
 
 class OutputDir:
-    """A directory that holds the result of `source`: a job's settings and input hashes."""
+    """A directory that holds the result of `source`: a job's settings and input hashes.
 
-    def __init__(self, path: PathLike, source: Mapping[str, Any]) -> None:
-        self.path = Path(path)
+    It replaces an earlier result only of the same `kind`, and never one of its own `inputs`.
+    """
+
+    def __init__(
+        self, path: PathLike, kind: str, source: Mapping[str, Any], inputs: Iterable[object] = ()
+    ) -> None:
+        self.path, self.kind = Path(path), kind
         self.source = json.loads(json.dumps({"lmkit": __version__, **source}))
         self.checkpoint = self.path / "checkpoint.safetensors"  # of unfinished training
         self.facts: dict[str, Any] = {}  # whatever else the record should say
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path} is a file. Name a directory for the output.")
+        record = read_record(path)
+        if record.get("kind", kind) != kind:
+            raise InputError(f"{path} holds {record['kind']}. Name another directory for {kind}.")
+        home = self.path.resolve()
+        for used in (Path(x).resolve() for x in inputs if isinstance(x, str | os.PathLike)):
+            if used == home or any(used.is_relative_to(home / n) for n in record.get("files", [])):
+                raise InputError(f"{path} holds an input. Name another directory for the output.")
 
     def up_to_date(self) -> bool:
         record = read_record(self.path)
-        if record.get("source") != self.source:
-            return False
-        fresh = all((self.path / name).exists() for name in record["files"])
+        fresh = record.get("source") == self.source and record.get("bytes") == self._size(
+            record["files"]
+        )
         if fresh:
             log.info("%s is up to date", self.path)
         return fresh
@@ -131,7 +148,17 @@ class OutputDir:
                 path.unlink()
         for name in names:
             (scratch / name).replace(self.path / name)
-        self._record({**self.facts, "source": self.source, "files": names})
+        self._record(
+            {**self.facts, "source": self.source, "files": names, "bytes": self._size(names)}
+        )
+
+    def _size(self, names: Iterable[str]) -> int:
+        tops = [self.path / name for name in names]
+        paths = [path for top in tops for path in (top.rglob("*") if top.is_dir() else [top])]
+        return sum(path.stat().st_size for path in paths if path.is_file())
 
     def _record(self, fields: Mapping[str, Any]) -> None:
-        write_lines(self.path / RECORD, [json.dumps({"format": FORMAT, **fields}, indent=2)])
+        write_lines(
+            self.path / RECORD,
+            [json.dumps({"format": FORMAT, "kind": self.kind, **fields}, indent=2)],
+        )

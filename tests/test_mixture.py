@@ -55,3 +55,13 @@ def test_its_arpa_file_is_exact_where_listed_and_normalised(mixture, peer):
         assert 10 ** merged.logp(history, word) == pytest.approx(expected, rel=1e-4)
         assert merged.mass(history) == pytest.approx(1, abs=1e-4)
     peer("build_binary mixed.arpa mixed.bin")
+
+
+def test_a_word_in_several_cases_is_not_counted_several_times():
+    train("lower", [["the", "cat"], ["the", "dog"]])
+    train("cased", [["The", "cat"], ["THE", "dog"], ["The", "Cat"]])
+    mixture = lmkit.mix(["lower", "cased"], write("dev", "The cat\nthe dog\n"), "mixed")
+    words = [word for word in mixture.vocab.words if word not in ("<s>", "</s>")]
+    scores = mixture.score_tokens(Sentences.of([[word] for word in words] + [[]]))
+    assert np.exp(scores[::2]).sum() == pytest.approx(1, abs=1e-5)
+    assert plain("mixed").mass([]) == pytest.approx(1, abs=1e-4)

@@ -68,10 +68,28 @@ def test_other_peoples_files_are_never_replaced():
     assert [path.read_text() for path in Path("other").iterdir()] == ["mine"]
 
 
+def test_a_result_never_replaces_an_input_or_another_kind_of_result():
+    lmkit.train("kn3", "text", "lm")
+    write("lat", "u \n0 1 a\n1\n\n")
+    with pytest.raises(lmkit.InputError, match="holds a model"):
+        lmkit.rescore("lat", "lm")
+    with pytest.raises(lmkit.InputError, match="holds an input"):
+        lmkit.prune("lm", "lm", size=7)
+    lmkit.rescore("lat", "out", write_hyps=True)
+    with pytest.raises(lmkit.InputError, match="holds an input"):
+        lmkit.rescore("out/lat.txt", "out")
+
+
+def test_scores_line_up_with_the_lines_of_a_file():
+    model = lmkit.train("kn3", "text", "lm")
+    expected = lmkit.score(model, ["", "a", "", "b c"])
+    assert list(lmkit.score(model, write("test", "\na\n\nb c\n\n"))) == list(expected)
+
+
 def test_a_failed_write_leaves_the_old_result_whole():
     lmkit.train("kn3", "text", "lm")
     before = {path: path.read_bytes() for path in Path("lm").iterdir()}
-    with pytest.raises(KeyboardInterrupt), OutputDir("lm", {}).writing() as directory:
+    with pytest.raises(KeyboardInterrupt), OutputDir("lm", "a model", {}).writing() as directory:
         write(directory / "vocab.txt", "half")
         raise KeyboardInterrupt
     assert {path: path.read_bytes() for path in Path("lm").iterdir()} == before

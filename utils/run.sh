@@ -4,8 +4,8 @@
 set -uo pipefail
 
 while [[ ${1-} == --* ]]; do shift 2 || break; done # resources such as --gpu are for clusters
-if (($# < 2)); then
-  echo "Usage: $0 [--option VALUE]... LOG COMMAND [ARGUMENT]..." >&2
+if (($# < 2)) || [[ $1 =~ ^[A-Za-z_]+=[0-9]+:[0-9]+$ ]]; then
+  echo "Usage: $0 [--option VALUE]... LOG COMMAND [ARGUMENT]... (one job: no JOB=1:N)" >&2
   exit 1
 fi
 log=$1

@@ -7,12 +7,13 @@ import click
 import lmkit
 from lmkit.cli import options
 
-_POSITIVE = click.FloatRange(0, 1e9, min_open=True)
+_POSITIVE = options.Number(0, 1e9, min_open=True)
+_COUNT = click.IntRange(1, 10**9)
 _beam = click.option(
-    "--beam", type=click.FloatRange(0), metavar="B", help="First prune to this beam, in graph cost."
+    "--beam", type=options.Number(0), metavar="B", help="First prune to this beam, in graph cost."
 )
 _nbest = click.option(
-    "--nbest", type=click.IntRange(1), metavar="N", help="Take N distinct word sequences of each."
+    "--nbest", type=_COUNT, metavar="N", help="Take N distinct word sequences of each."
 )
 _lm_scale = click.option("--lm-scale", type=_POSITIVE, metavar="X", help="Kaldi's LMWT.")
 
@@ -65,12 +66,17 @@ def convert(**arguments: Any) -> None:
 @click.option("--cross-validate", metavar="REF", help="Tune on held-out fifths of HYPS itself.")
 @click.option("--weights", metavar="FILE", help="The weights.yaml of an earlier run.")
 @_lm_scale
-@click.option("--word-penalty", type=float, metavar="P", help="The cost of a word, as Kaldi's wip.")
+@click.option(
+    "--word-penalty",
+    type=options.Number(-1e9, 1e9),
+    metavar="P",
+    help="The cost of a word, as Kaldi's wip.",
+)
 @_beam
 @_nbest
 @click.option(
     "--max-histories",
-    type=click.IntRange(1, 10**9),
+    type=_COUNT,
     metavar="K",
     help="For RNNs: the most histories at a lattice state.  [default: 10]",
 )
@@ -82,13 +88,13 @@ def convert(**arguments: Any) -> None:
 )
 @click.option(
     "--merge-distance",
-    type=click.FloatRange(0),
+    type=options.Number(0),
     metavar="D",
     help="For RNNs: merge those whose hidden vectors are this near.",
 )
 @click.option(
     "--unk-words",
-    type=click.IntRange(1),
+    type=_COUNT,
     metavar="N",
     help="Words that share P(<unk>).  [default: words.txt words that the LM lacks, or 10000]",
 )

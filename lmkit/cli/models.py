@@ -31,9 +31,7 @@ def train(changes: tuple[str, ...], **arguments: Any) -> None:
         if not equals:
             raise click.BadParameter(f"expected KEY=VALUE, found '{change}'", param_hint="--set")
         overrides[key] = parse_yaml(value, f"--set {key}")
-    model = lmkit.train(overrides=overrides, **arguments)
-    if arguments["dev"]:
-        click.echo(f"dev {lmkit.ppl(model, arguments['dev'], ids=arguments['ids'])}")
+    lmkit.train(overrides=overrides, **arguments)
 
 
 @click.command()
@@ -44,14 +42,13 @@ def train(changes: tuple[str, ...], **arguments: Any) -> None:
 @options.device
 def mix(**arguments: Any) -> None:
     """Interpolate models word by word, with weights fitted by EM."""
-    model = lmkit.mix(**arguments)
-    click.echo(f"dev {lmkit.ppl(model, arguments['dev'], ids=arguments['ids'])}")
+    lmkit.mix(**arguments)
 
 
 @click.command()
 @click.argument("model")
 @options.out
-@click.option("--threshold", type=click.FloatRange(0), help="Least perplexity gain, such as 1e-7.")
+@click.option("--threshold", type=options.Number(0), help="Least perplexity gain, such as 1e-7.")
 @click.option("--size", type=click.IntRange(1), help="Number of n-grams to keep.")
 def prune(**arguments: Any) -> None:
     """Entropy-prune an n-gram model to a threshold or a size."""
@@ -93,7 +90,7 @@ def score(model: str, text: str, ids: bool | None, device: str | None) -> None:
     """Print each sentence's natural-log score, after its id if it has one."""
     from lmkit.text.sentences import read_sentences
 
-    sentences = read_sentences(text, ids)
+    sentences = read_sentences(text, ids, keep_blank=True)
     lines = [f"{value:.6f}" for value in lmkit.score(model, sentences, device=device).tolist()]
     click.echo("\n".join(map(" ".join, zip(sentences.ids, lines)) if sentences.ids else lines))
 

@@ -1,10 +1,20 @@
 """Options that several commands share."""
 
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
 import click
+
+
+class Number(click.FloatRange):
+    """NaN is inside every range, as far as click can tell."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail("nan is not a number.", param, ctx) if math.isnan(number) else number
+
 
 out = click.option("--out", required=True, metavar="DIR", help="Where the result goes.")
 ids = click.option(

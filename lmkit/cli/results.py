@@ -34,8 +34,8 @@ def wer(as_json: bool, **arguments: Any) -> None:
 @options.out
 @options.words
 def oracle(**arguments: Any) -> None:
-    """Write the hypotheses closest to REF as DIR/text, and print their WER."""
-    click.echo(lmkit.wer(arguments["ref"], lmkit.oracle(**arguments)))
+    """Write the hypotheses closest to REF as DIR/text."""
+    lmkit.oracle(**arguments)
 
 
 @click.command()

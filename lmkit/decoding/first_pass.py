@@ -13,7 +13,7 @@ from pathlib import Path
 from lmkit.backoff import load_ngram
 from lmkit.errors import InputError
 from lmkit.files import PathLike
-from lmkit.hyps.collection import Hypotheses
+from lmkit.hyps.collection import KIND, Hypotheses
 from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, WORDS, standard_weights
 from lmkit.hyps.kaldi_writer import write_directory
 from lmkit.hyps.lattice import Lattices, batched
@@ -51,12 +51,10 @@ def decode(
 
     utterances, lists = list_utterances(Path(audio), allow_commands)
     files = dict.fromkeys(file for utterance in utterances for file in utterance.files())
-    sphinx = [
-        *([lexicon] if lexicon else []),
-        *sorted(Path(acoustic_model or "/dev/null").glob("*")),
-    ]
+    sphinx = [Path(lexicon)] if lexicon else []
+    sphinx += sorted(Path(acoustic_model).glob("*")) if acoustic_model else []
     inputs = {"audio": digest(*lists, *files), "lm": model_digest(lm), "sphinx": digest(*sphinx)}
-    output = OutputDir(out, {"inputs": inputs, "beam": beam})
+    output = OutputDir(out, KIND, {"inputs": inputs, "beam": beam}, [audio, lm])
     if output.up_to_date():
         return
     model, table = load_ngram(lm), WordTable()
@@ -81,11 +79,11 @@ def decode(
         batches = list(
             batched(lattices(Recognizer.prepare(Path(scratch), model, lexicon, acoustic_model)))
         )
-    best = {u: w for batch in batches for u, w in batch.nbest(batch.weights, 1).firsts().items()}
+    hyps = Hypotheses(Path(audio), "kaldi", [*batches], table)
     with output.writing() as directory:
-        write_directory(Hypotheses(Path(audio), "kaldi", [*batches], table), directory)
-        write_transcripts(directory / "text", best)
-    log.info("Wrote %s: %d lattices, %s arcs", out, len(best), f"{sum(map(len, batches)):,}")
+        write_directory(hyps, directory)
+        write_transcripts(directory / "text", hyps.best())
+    log.info("Wrote %s: %d lattices, %s arcs", out, len(utterances), f"{sum(map(len, batches)):,}")
 
 
 def _with_lm(lattice: Lattices, utt: str, model: NgramModel, beam: float) -> Lattices:

@@ -7,8 +7,10 @@ from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.words import WordTable
+from lmkit.text.transcripts import Transcripts
 
 Batch = Lattices | NBest
+KIND = "a first pass's hypotheses"  # as messages name a directory of them
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Hypotheses:
     format: str
     batches: list[Batch]  # all of one type, with the same features; a batch is a unit of work
     table: WordTable
+    jobs: int = 1  # archives, some of which may be empty
 
     @property
     def utts(self) -> list[str]:
@@ -28,6 +31,10 @@ class Hypotheses:
             return self
         scaled = [replace(b, weights=standard_weights(b.scores, lm_scale)) for b in self.batches]
         return replace(self, batches=scaled)
+
+    def best(self) -> Transcripts:
+        """Under the first pass's weights."""
+        return {u: w for b in self.batches for u, w in b.nbest(b.weights, 1).firsts().items()}
 
     def lattices(self) -> list[Lattices]:
         return [b if isinstance(b, Lattices) else Lattices.of_lists(b) for b in self.batches]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,13 @@ import numpy as np
 from lmkit.arrays import owners
 from lmkit.files import split_words
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.columns import read_column, to_score
+from lmkit.hyps.columns import read_column, read_whole, to_score
 from lmkit.hyps.features import ACOUSTIC, Scores, weighted
 from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
-from lmkit.text.transcripts import read_transcripts
 
 _TENSOR = re.compile(r"tensor\(([^,)]*).*\)")
 
@@ -50,7 +50,7 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
         texts: list[list[str]] = []
         totals: list[float] = []
         for rank in ranks:
-            entries, source = read_transcripts(rank / "score"), _words_file(rank)
+            entries, source = read_whole(rank / "score"), _words_file(rank)
             rows = read_column(source, entries, rank / "score")
             utts += entries
             texts += rows if source.name == "text" else map(_join_tokens, rows)
@@ -65,7 +65,9 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
-    lines = defaultdict(list)
+    lines: dict[str, list[str]] = defaultdict(list)
+    for job, name in product(range(1, hyps.jobs + 1), ("text", "score")):
+        lines[f"logdir/output.{job}/1best_recog/{name}"] = []  # even if the job is empty
     for lists in hyps.lists():
         totals = weighted(lists.scores, lists.weights) / (lists.weights.get(ACOUSTIC) or 1.0)
         rows = zip(owners(lists.offsets), lists.ranks(), lists.sentences.tolist(), totals)

@@ -29,15 +29,13 @@ def weighted(scores: Scores, weights: Mapping[str, float]) -> Floats:
     return total
 
 
-def standard_weights(scores: Scores, lm_scale: float, word_penalty: float = 0.0) -> Weights:
-    """Kaldi's convention: acoustic / lm_scale + the other scores - word_penalty x words."""
+def standard_weights(scores: Scores, lm_scale: float) -> Weights:
+    """Kaldi's convention: acoustic / lm_scale + the other scores."""
     weights = {name: 1.0 for name in scores if name not in (TOTAL, UNKS)}
-    return weights | {ACOUSTIC: 1 / lm_scale, WORDS: 0.0 - word_penalty}
+    return weights | {ACOUSTIC: 1 / lm_scale, WORDS: 0.0}
 
 
 def acoustic_and_graph(scores: Scores, weights: Weights) -> tuple[Floats, Floats]:
     """All features as Kaldi's two: the unscaled acoustic score, and the weighted rest."""
-    if TOTAL in weights:
-        weights = standard_weights(scores, 1.0)
-    acoustic = scores.get(ACOUSTIC, np.zeros(len(scores[WORDS])))
-    return acoustic, weighted(scores, weights | {ACOUSTIC: 0.0})
+    rest = weights | {ACOUSTIC: -1.0 if TOTAL in weights else 0.0}
+    return scores[ACOUSTIC], weighted(scores, rest)

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from lmkit.config import unknown
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike, bare, read_bytes
 from lmkit.hyps import espnet, kaldi_nbest, kaldi_reader, kaldi_writer, slf_reader, slf_writer, tsv
-from lmkit.hyps.collection import Batch, Hypotheses
+from lmkit.hyps.collection import KIND, Batch, Hypotheses
 from lmkit.hyps.kaldi_reader import KaldiReader
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.openfst import MAGIC
@@ -36,10 +36,6 @@ def _archive(binary: bool, compact: bool) -> Format:
     return Format(write, True, "lat.ark" if binary else "lat.txt")
 
 
-def _write_best(hyps: Hypotheses, path: Path) -> None:
-    write_transcripts(path, {u: w for lists in hyps.lists() for u, w in lists.firsts().items()})
-
-
 FORMATS = {
     "kaldi": Format(kaldi_writer.write_directory, True),
     "kaldi-ark": _archive(binary=True, compact=True),
@@ -51,7 +47,13 @@ FORMATS = {
     "kaldi-nbest": Format(kaldi_nbest.write, False),
     "espnet": Format(espnet.write, False),
     "tsv": Format(tsv.write, False, "nbest.tsv"),
-    "text": Format(_write_best, False, "text"),
+    "text": Format(lambda hyps, path: write_transcripts(path, hyps.best()), False, "text"),
+}
+
+_JOBS: dict[str, Callable[[Path], Sized]] = {
+    "kaldi": kaldi_reader.archives,
+    "kaldi-nbest": kaldi_nbest.archives,
+    "espnet": espnet.rank_directories,
 }
 
 
@@ -82,7 +84,10 @@ class Source:
         return cls(path, name, files, Path(words) if words else nearby)
 
     def digest(self) -> str:
-        return digest(*self.files, *([self.words] if self.words else []))
+        """Of the content and, since they can be ids or job numbers, the names of the files."""
+        names = [file.name for file in self.files]
+        extras = [file for file in (self.words, self.path / "num_jobs") if file and file.exists()]
+        return digest(*self.files, *extras, salt="/".join(names))
 
     def read(self, need_words: bool = True) -> Hypotheses:
         table = WordTable.read(self.words) if self.words else WordTable()
@@ -99,12 +104,13 @@ class Source:
         batches, name = list(readers[self.format](self.path)), self.format
         if name in ("kaldi-ark", "kaldi-scp"):
             name = f"kaldi-{'' if kaldi.compact else 'plain-'}{'ark' if kaldi.binary else 'text'}"
+        jobs = len(_JOBS[name](self.path)) if name in _JOBS else 1
         if need_words and table.nameless:
             raise InputError(
                 f"{self.path} holds word ids, and there is no words.txt beside it. "
                 "Pass --words with the words.txt of its decoding graph."
             )
-        return _checked(Hypotheses(self.path, name, batches, table))
+        return _checked(Hypotheses(self.path, name, batches, table, jobs))
 
 
 def _in_directory(path: Path) -> tuple[str, list[Path]]:
@@ -145,7 +151,7 @@ def _checked(hyps: Hypotheses) -> Hypotheses:
     if times > 1:
         raise duplicate_id(hyps.path, utt)
     if len({frozenset(batch.scores) for batch in hyps.batches}) > 1:
-        raise InputError(f"The archives in {hyps.path} have different files. Make them again.")
+        raise InputError(f"The parts of {hyps.path} have different scores. Give them apart.")
     if empty := sorted(u for b in hyps.batches if isinstance(b, Lattices) for u in b.empty):
         log.warning(
             "%s: %d lattice(s) have no complete path, and give empty hypotheses: %s",
@@ -184,5 +190,6 @@ def convert(
         target.write(found, Path(out))
     else:
         settings = {"to": to, "nbest": nbest, "beam": beam, "lm_scale": lm_scale}
-        with OutputDir(out, {"hyps": source.digest(), **settings}).writing() as directory:
+        output = OutputDir(out, KIND, {"hyps": source.digest(), **settings}, [source.path])
+        with output.writing() as directory:
             target.write(found, directory)

@@ -9,7 +9,7 @@ import numpy as np
 from lmkit.arrays import Floats, Ragged, owners
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.columns import read_column, to_score
+from lmkit.hyps.columns import read_column, read_whole, to_score
 from lmkit.hyps.features import (
     ACOUSTIC,
     GRAPH,
@@ -24,7 +24,6 @@ from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
-from lmkit.text.transcripts import read_transcripts
 
 _ALIASES = {"acwt": "ac_cost", "lmwt.withlm": "lm_cost"}
 _NAMES = ("words_text", "words", "ali", "lmwt.nolm", *_ALIASES, *_ALIASES.values())
@@ -48,7 +47,7 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
     for job, archive in jobs.items():
         spelled = (archive / "words_text").is_file()
         main = archive / ("words_text" if spelled else "words")
-        if entries := read_transcripts(main):
+        if entries := read_whole(main):
             yield replace(_read_archive(main, entries, spelled, table), job=job)
 
 
@@ -86,8 +85,7 @@ def _read_archive(
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
-    jobs = max(batch.job for batch in hyps.batches)
-    for job in range(1, jobs + 1):
+    for job in range(1, hyps.jobs + 1):
         columns: dict[str, list[str]] = {"words_text": [], "acwt": []}
         for lists in (batch for batch in hyps.lists() if batch.job == job):
             owner = zip(owners(lists.offsets).tolist(), lists.ranks().tolist())
@@ -96,7 +94,7 @@ def write(hyps: Hypotheses, directory: Path) -> None:
                 columns.setdefault(name, []).extend(map(" ".join, zip(keys, values)))
         for name, lines in columns.items():
             write_lines(directory / f"archives.{job}" / name, lines)
-    write_lines(directory / "num_jobs", [str(jobs)])
+    write_lines(directory / "num_jobs", [str(hyps.jobs)])
     hyps.table.write(directory / "words.txt")
 
 

@@ -12,40 +12,40 @@ from lmkit.hyps.features import ACOUSTIC, GRAPH, acoustic_and_graph
 from lmkit.hyps.lattice import Graph, Lattices
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
-from lmkit.outputs import write_lines, writing
+from lmkit.outputs import is_stream, write_lines, writing
 from lmkit.scorers import END
 from lmkit.threads import imap
 
 
 def write_directory(hyps: Hypotheses, directory: Path) -> None:
     """`lat.N.gz` split as the input was, `num_jobs` and `words.txt`."""
-    batches = hyps.lattices()
-    jobs = max(batch.job for batch in batches)
+    batches, jobs = hyps.lattices(), hyps.jobs
 
     def write_job(job: int) -> None:
         _write(directory / f"lat.{job}.gz", [b for b in batches if b.job == job], True, True)
 
     list(imap(write_job, range(1, jobs + 1)))
     write_lines(directory / "num_jobs", [str(jobs)])
-    _write_words(hyps, directory / "words.txt")
+    if not hyps.table.nameless:
+        hyps.table.write(directory / "words.txt")
 
 
 def write_archive(hyps: Hypotheses, path: Path, binary: bool, compact: bool) -> None:
-    _write_words(hyps, path.with_name(f"{path.name}.words.txt"))
+    _write_words(hyps, path)
     _write(path, hyps.lattices(), binary, compact)
 
 
 def write_scp(hyps: Hypotheses, path: Path) -> None:
     """An index, and the binary archive that it points into beside it."""
-    archive = path.with_name(f"{path.name.removesuffix('.scp')}.ark")
-    _write_words(hyps, path.with_name(f"{path.name}.words.txt"))
+    archive = path.with_name(f"{path.name}.ark")
+    _write_words(hyps, path)
     offsets = _write(archive, hyps.lattices(), True, True)
     write_lines(path, (f"{utt} {archive.absolute()}:{at}" for utt, at in offsets.items()))
 
 
 def _write_words(hyps: Hypotheses, path: Path) -> None:
-    if not hyps.table.nameless and not path.is_relative_to("/dev"):
-        hyps.table.write(path)
+    if not hyps.table.nameless and not is_stream(path):
+        hyps.table.write(path.with_name(f"{path.name}.words.txt"))
 
 
 def _write(path: Path, batches: Iterable[Lattices], binary: bool, compact: bool) -> dict[str, int]:

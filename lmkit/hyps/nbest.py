@@ -59,9 +59,16 @@ class NBest:
         return np.arange(len(self)) - self.offsets[owners(self.offsets)]
 
     def nbest(self, weights: Mapping[str, float], n: int, aligned: bool = False) -> "NBest":
-        """The best `n` of each list, best first. Ties keep their order."""
-        order = np.lexsort((-weighted(self.scores, weights), owners(self.offsets)))
-        return self.take(order[self.ranks() < n], offsets_of(np.diff(self.offsets).clip(max=n)))
+        """The best `n` distinct word sequences of each list, best first. Ties keep their order."""
+        utt = owners(self.offsets)
+        order = np.lexsort((-weighted(self.scores, weights), utt))
+        if n > 1:
+            keys = zip(utt.tolist(), map(tuple, self.sentences.rows.take(order).tolist()))
+            firsts: dict[object, int] = {}
+            order = order[[i for i, key in enumerate(keys) if firsts.setdefault(key, i) == i]]
+        starts = np.searchsorted(utt[order], np.arange(len(self.offsets)))
+        rank = np.arange(len(order)) - starts[utt[order]]
+        return self.take(order[rank < n], offsets_of(np.diff(starts).clip(max=n)))
 
     def pruned(self, weights: Mapping[str, float], beam: float) -> "NBest":
         """The hypotheses within `beam` of their list's best."""

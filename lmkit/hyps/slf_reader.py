@@ -11,19 +11,21 @@ import numpy as np
 from lmkit.arrays import Bools, Bytes, Floats, Ints, owners
 from lmkit.compiled import kernel
 from lmkit.errors import InputError
-from lmkit.files import bare, read_blocks
+from lmkit.files import bare, read_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, WORDS, Scores
 from lmkit.hyps.lattice import Graph, Lattices, batched
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import EPSILON, WordTable
+from lmkit.outputs import RECORD
 from lmkit.text.spans import Fields, intern, numbers
 
 SUFFIXES = (".slf", ".lat", ".htk")
 NON_WORD = re.compile(
     r"|!NULL|</?s>|!ENTER|!EXIT|!SENT_START|!SENT_END|<sil>|<eps>|\[SPEECH\]|\[NOISE\]|\+\+.*\+\+"
 )
+WHOLE_GRAPH = "# l= is a whole graph score: LM, pronunciations and transitions"
 _QUOTED = re.compile(rb"""=(["'])((?:\\.|(?!\1|[ \t]\w+=)[^\\\n])*)\1(?=\s|$)""")
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)", re.DOTALL)
 _FEATURE_FILE = re.compile(r"\.(plp|mfc|mfcc|fbk|wav|htk|rec|lab)$")
@@ -32,7 +34,9 @@ _FEATURE_FILE = re.compile(r"\.(plp|mfc|mfcc|fbk|wav|htk|rec|lab)$")
 def files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    return sorted(file for file in path.rglob("[!.]*") if bare(file).suffix in SUFFIXES)
+    results = {record.parent for record in path.rglob(RECORD)} - {path}  # of earlier runs
+    found = (file for file in path.rglob("[!.]*") if bare(file).suffix in SUFFIXES)
+    return sorted(file for file in found if file.parent not in results)
 
 
 def read(path: Path, table: WordTable) -> Iterator[Batch]:
@@ -89,8 +93,9 @@ class _File:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = b"".join(block for _, block in read_blocks(path))
+        text = read_text(path)
         self.by_pocketsphinx = b"pocketsphinx" in text[: text.find(b"\n")].lower()
+        self.whole_graph = text.startswith(WHOLE_GRAPH.encode())
         text = _QUOTED.sub(lambda m: b"=" + m[2].replace(b" ", rb"\040"), text)
         self.fields = fields = Fields.of(text.replace(b"\\ ", rb"\040"))
         comment = fields.data[fields.spans[fields.offsets[:-1], 0]] == ord("#")
@@ -192,6 +197,8 @@ def _scores(file: _File, header: Bools, links: Bools) -> tuple[Scores, dict[str,
         LM: lm_scale / scale,
         WORDS: file.setting(header, "wdpenalty", 0.0) * unit / scale,
     }
+    if file.whole_graph:
+        scores[GRAPH] += weights.pop(LM) * scores.pop(LM)
     return scores, weights
 
 

@@ -11,7 +11,7 @@ from lmkit.arrays import owners
 from lmkit.hyps.collection import Hypotheses
 from lmkit.hyps.features import ACOUSTIC, LM, WORDS, acoustic_and_graph
 from lmkit.hyps.lattice import Lattices
-from lmkit.hyps.slf_reader import NON_WORD
+from lmkit.hyps.slf_reader import NON_WORD, WHOLE_GRAPH
 from lmkit.hyps.words import EPSILON
 from lmkit.outputs import write_lines
 
@@ -45,6 +45,7 @@ def _lines(lattice: Lattices) -> list[str]:
         acoustic.tolist(), lm.tolist(), (rest - lm).tolist(), extras,
     )  # fmt: skip
     return [
+        *([] if LM in lattice.scores else [WHOLE_GRAPH]),
         "VERSION=1.0",
         f"UTTERANCE={_escape(lattice.utts[0])}",
         f"lmscale={scale:.9g} prscale={scale:.9g} wdpenalty={penalty * scale:.9g}",

@@ -1,5 +1,6 @@
 """N-best lists as tab-separated values: a header, then a hypothesis a line."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,16 +8,28 @@ import numpy as np
 
 from lmkit.arrays import owners
 from lmkit.errors import InputError
-from lmkit.files import read_lines
+from lmkit.files import ends_mid_line, read_lines
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.columns import to_score
-from lmkit.hyps.features import ACOUSTIC, TOTAL, UNKS, WORDS, Scores, standard_weights, weighted
+from lmkit.hyps.features import (
+    ACOUSTIC,
+    RESERVED,
+    TOTAL,
+    UNKS,
+    WORDS,
+    Scores,
+    Weights,
+    standard_weights,
+    weighted,
+)
 from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
 
 _NOT_SCORES = ("utt", "text", "rank", "", WORDS, UNKS)
+
+log = logging.getLogger(__name__)
 
 
 def read(path: Path, table: WordTable) -> Iterator[Batch]:
@@ -30,6 +43,8 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
             "and any scores, each named once, with tabs between them."
         )
     body, needed = rows[1:], names.index(named[-1]) + 1
+    if body and len(body[-1][1]) < needed and ends_mid_line(path):
+        raise InputError(f"{path}:{body[-1][0]}: the last line is cut off. Copy the file again.")
     for number, cells in body:
         cells += [""] * (named[-1] == "text" and len(cells) == needed - 1)  # an empty hypothesis
         if (
@@ -52,9 +67,35 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
     if ACOUSTIC not in scores:  # a lone total stands in for it, as ESPnet's does
         stand_in = "score" if "score" in scores else TOTAL if list(scores) == [TOTAL] else None
         scores[ACOUSTIC] = scores.pop(stand_in) if stand_in else np.zeros(len(body))
-    weights = {TOTAL: 1.0} if TOTAL in scores else standard_weights(scores, 1.0)
     sentences = in_table(Sentences.of(columns["text"]), table)
+    scores[WORDS] = sentences.rows.lengths.astype(np.float64)
+    weights = _first_pass(scores)
+    if TOTAL not in weights:
+        scores.pop(TOTAL, None)
+        if others := [name for name in scores if name not in RESERVED]:
+            log.warning("%s: these columns count as scores: %s", path, ", ".join(others))
     yield NBest.grouped(columns["utt"], sentences, scores, weights)
+
+
+def _first_pass(scores: Scores) -> Weights:
+    """The plain sum; or the LM scale and penalty that make up a `total`; or else that alone."""
+    weights = standard_weights(scores, 1.0)
+    if TOTAL not in scores:
+        return weights
+    free = np.column_stack([scores[ACOUSTIC], scores[WORDS]])
+    rest = scores[TOTAL] - weighted(scores, weights | {ACOUSTIC: 0.0})
+    solution, _, rank, _ = np.linalg.lstsq(free, rest)
+    if (
+        rank < 2
+        or len(rest) < 4
+        or solution[0] <= 0
+        or not np.allclose(free @ solution, rest, atol=1e-3)
+    ):
+        return {TOTAL: 1.0}
+    return weights | {
+        ACOUSTIC: float(f"{solution[0]:.6g}"),
+        WORDS: round(float(solution[1]), 4) + 0.0,
+    }
 
 
 def write(hyps: Hypotheses, path: Path) -> None:

@@ -1,5 +1,6 @@
 """The hypothesis closest to the reference: the best that any rescoring could do."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,8 +12,10 @@ from lmkit.hyps.formats import Source
 from lmkit.hyps.lattice import Lattices
 from lmkit.metrics.references import Comparable, read_references
 from lmkit.outputs import OutputDir, digest
-from lmkit.text.transcripts import Transcripts, text_file, write_transcripts
+from lmkit.text.transcripts import Transcripts, read_transcripts, text_file, write_transcripts
 from lmkit.threads import imap
+
+log = logging.getLogger(__name__)
 
 
 def oracle(
@@ -20,9 +23,10 @@ def oracle(
 ) -> Transcripts:
     """Write each utterance's hypothesis with the fewest errors to `out/text`."""
     source = Source.find(hyps, words)
-    output = OutputDir(out, {"hyps": source.digest(), "oracle": digest(text_file(ref))})
+    inputs = {"hyps": source.digest(), "ref": digest(text_file(ref))}
+    output = OutputDir(out, "oracle hypotheses", inputs, [source.path, ref])
     if output.up_to_date():
-        return read_references(out, [])
+        return read_transcripts(out)
     found = source.read()
     references = read_references(ref, found.utts)
     best: Transcripts = {}
@@ -30,6 +34,7 @@ def oracle(
         best |= part
     with output.writing() as directory:
         write_transcripts(directory / "text", best)
+    log.info("Wrote %s: %d utterances", out, len(best))
     return best
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from lmkit.arrays import Floats
 from lmkit.errors import InputError
 from lmkit.models import Model, load, load_left_to_right
-from lmkit.text.sentences import Text, as_sentences
+from lmkit.text.sentences import Sentences, Text, as_sentences
+from lmkit.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,24 @@ class Perplexity:
     logprob: float  # natural log
     sentences: int
     context: str
+
+    @classmethod
+    def of(
+        cls, scores: Floats, text: Sentences, vocab: Vocabulary, context: str = "reset"
+    ) -> "Perplexity":
+        """From the score of each token."""
+        known = scores[~text.per_token(vocab.lacks(text.words), False)]
+        counted = known if vocab.closed else scores
+        return cls(
+            ppl=float(np.exp(-counted.mean(dtype=np.float64))),
+            tokens=len(counted),
+            oovs=len(scores) - len(known),
+            oov_rule="left out: the model has no <unk>" if vocab.closed else "scored as <unk>",
+            ppl_without_oovs=float(np.exp(-known.mean(dtype=np.float64))),
+            logprob=float(counted.sum(dtype=np.float64)),
+            sentences=len(text),
+            context=context,
+        )
 
     def __str__(self) -> str:
         line = f"ppl {self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
@@ -42,22 +61,11 @@ def ppl(
     sentences = as_sentences(text, ids)
     scorer = load_left_to_right(model, device)
     scores = scorer.score_tokens(sentences, carry=context == "carry")
-    known = scores[~sentences.per_token(scorer.vocab.lacks(sentences.words), False)]
-    counted = known if scorer.vocab.closed else scores
-    return Perplexity(
-        ppl=float(np.exp(-counted.mean(dtype=np.float64))),
-        tokens=len(counted),
-        oovs=len(scores) - len(known),
-        oov_rule="left out: the model has no <unk>" if scorer.vocab.closed else "scored as <unk>",
-        ppl_without_oovs=float(np.exp(-known.mean(dtype=np.float64))),
-        logprob=float(counted.sum(dtype=np.float64)),
-        sentences=len(sentences),
-        context=context,
-    )
+    return Perplexity.of(scores, sentences, scorer.vocab, context)
 
 
 def score(
     model: Model, text: Text, *, ids: bool | None = None, device: str | None = None
 ) -> Floats:
-    """The natural-log score of each sentence, its end included."""
-    return load(model, device).score(as_sentences(text, ids))
+    """The natural-log score of each sentence, its end included. A blank line is an empty one."""
+    return load(model, device).score(as_sentences(text, ids, keep_blank=True))

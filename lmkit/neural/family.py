@@ -49,7 +49,10 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
             trainer.run(checkpoint)
         except Diverged as error:
             if trainer.best:  # under another source, so that it never counts as up to date
-                store(best(), OutputDir(job.out.path, job.out.source | {"diverged": True}))
+                store(
+                    best(),
+                    OutputDir(job.out.path, job.out.kind, job.out.source | {"diverged": True}),
+                )
             path.unlink(missing_ok=True)
             kept = f"{job.out.path} has the best model so far" if trainer.best else "No epoch ended"
             raise InputError(

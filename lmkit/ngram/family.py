@@ -12,7 +12,6 @@ from lmkit.ngram.kneser_ney import FALLBACK_DISCOUNTS, estimate
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.pruning import entropy_prune
 from lmkit.text.selection import Positive, VocabularyConfig
-from lmkit.text.sentences import Sentences
 
 
 class Config(VocabularyConfig, kw_only=True):
@@ -34,17 +33,13 @@ class Config(VocabularyConfig, kw_only=True):
             raise ValueError("set prune_threshold or prune_size, not both")
 
 
-def fit(config: Config, text: Sentences) -> NgramModel:
-    vocab = config.choose_vocabulary(text)
-    counts = count_ngrams(text.encode(vocab), len(vocab), config.order)
+def train(config: Config, job: TrainingJob) -> NgramModel:
+    vocab = config.choose_vocabulary(job.train)
+    counts = count_ngrams(job.train.encode(vocab), len(vocab), config.order)
     model = NgramModel(vocab, estimate(counts, config.cutoffs, config.fallback_discounts))
     if config.prune_threshold or config.prune_size:
         return entropy_prune(model, config.prune_threshold, config.prune_size)
     return model
-
-
-def train(config: Config, job: TrainingJob) -> NgramModel:
-    return fit(config, job.train)
 
 
 def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> NgramModel:

@@ -25,7 +25,8 @@ def merge(models: Sequence[NgramModel], weights: Floats, vocab: Vocabulary) -> N
     levels = trie.levels
     total = np.zeros(len(trie.word))
     for model, weight in zip(models, weights):
-        ids, known = model.vocab.encode(vocab.words), model.vocab.find(vocab.words) >= 0
+        ids = model.vocab.encode(vocab.words)
+        known = np.array([word in model.vocab.index for word in vocab.words])
         states = np.full(levels[1], ROOT, np.int64)  # the model's, before each node's last word
         for k in range(1, len(levels)):
             nodes = slice(levels[k - 1], levels[k])

@@ -8,7 +8,6 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from lmkit.config import read_yaml
 from lmkit.errors import InputError
@@ -22,21 +21,16 @@ _WER = re.compile(r"%[WC]ER (\S+) .*?interval (\S+) to (\S+)(?:.*p = (\S+))?", r
 @dataclass(frozen=True)
 class Row:
     name: str
-    perplexities: dict[str, dict[str, Any]]  # by text
+    perplexities: dict[str, tuple[str, str]]  # by text
     wers: dict[str, str]  # by set
     p_values: dict[str, float]  # by set: of the difference from the first pass
     tuned_on: str
 
     @classmethod
     def read(cls, directory: Path) -> "Row":
-        try:
-            files = sorted(directory.glob("ppl_*.json"))
-            perplexities = {p.stem.removeprefix("ppl_"): json.loads(read_bytes(p)) for p in files}
-        except ValueError as error:
-            raise InputError(
-                f"{directory} has a damaged ppl file ({error}). Make it again."
-            ) from None
-        wers, p_values, tuned_on = {}, {}, {}
+        files = sorted(directory.glob("ppl_*.json"))
+        perplexities = {path.stem.removeprefix("ppl_"): _perplexity(path) for path in files}
+        wers, p_values, tuned_on = {}, {}, set()
         for path in sorted(directory.glob("decode_*/wer")):
             found = _WER.search(read_bytes(path).decode(errors="replace"))
             if not found:
@@ -46,10 +40,18 @@ class Row:
             if found[4] and directory.name not in (FIRST, LAST):
                 p_values[name] = float(found[4])
             if (weights := path.with_name("weights.yaml")).is_file():
-                tuned_on[
-                    Path(read_yaml(weights).get("tuned_on", "")).name.removeprefix("decode_")
-                ] = 1
-        return cls(directory.name, perplexities, wers, p_values, ", ".join(tuned_on))
+                tuned_on.add(str(read_yaml(weights).get("tuned_on", "")).removeprefix("decode_"))
+        return cls(directory.name, perplexities, wers, p_values, ", ".join(sorted(tuned_on)))
+
+
+def _perplexity(path: Path) -> tuple[str, str]:
+    """The figure, and what it was counted over."""
+    try:
+        found = json.loads(read_bytes(path))
+        rule = "{tokens} tokens, {oovs} OOVs ({oov_rule})".format(**found)
+        return f"{found['ppl']:.1f}", rule.replace("<unk>", "`<unk>`")
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not the output of lmkit ppl --json. Make it again.") from None
 
 
 def report(exp: PathLike) -> str:
@@ -73,7 +75,7 @@ def report(exp: PathLike) -> str:
     tested = [name for name in sets[-1:] if any(name in row.p_values for row in rows)]
     table = [[*header, *(f"p {name}" for name in tested), "Weights tuned on"]]
     for row in rows:
-        ppls = (f"{row.perplexities[t]['ppl']:.1f}" if t in row.perplexities else "" for t in texts)
+        ppls = (row.perplexities[text][0] if text in row.perplexities else "" for text in texts)
         wers = (row.wers.get(name, "not run") for name in sets)
         ps = (_p_value(row.p_values.get(name)) for name in tested)
         table.append([row.name.replace(FIRST, "first pass"), *ppls, *wers, *ps, row.tuned_on])
@@ -113,9 +115,9 @@ def _footnotes(rows: list[Row], texts: list[str], sets: list[str]) -> list[str]:
     for text in (text for text in texts if not text.endswith("_carried")):
         rules: dict[str, list[str]] = {}
         for row in rows:
-            if found := row.perplexities.get(text):
-                rule = "{tokens} tokens, {oovs} OOVs ({oov_rule})".format(**found)
-                rules.setdefault(rule.replace("<unk>", "`<unk>`"), []).append(row.name)
+            if text in row.perplexities:
+                rules.setdefault(row.perplexities[text][1], []).append(row.name)
         for rule, names in rules.items():
-            notes.append(f"- PPL {text}{f' of {chr(32).join(names)}' * (len(rules) > 1)}: {rule}.")
+            whose = f" of {', '.join(names)}" if len(rules) > 1 else ""
+            notes.append(f"- PPL {text}{whose}: {rule}.")
     return notes

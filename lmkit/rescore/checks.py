@@ -1,13 +1,14 @@
 """Stopping, before the slow work, on inputs that would give a quietly bad WER."""
 
 import logging
+import math
 
 import numpy as np
 
 from lmkit.arrays import Floats, owners
 from lmkit.errors import InputError, examples
-from lmkit.hyps.collection import Hypotheses
-from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, WORDS, weighted
+from lmkit.hyps.collection import Batch, Hypotheses
+from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, RESERVED, WORDS, weighted
 from lmkit.hyps.nbest import NBest
 from lmkit.rescore.scoring import Rescorer, sentence_scores
 from lmkit.rescore.weighting import lm_in_graph
@@ -23,6 +24,14 @@ def check_weights_are_known(
 ) -> bool:
     """Refuse to guess weights. Returns whether the new LMs go beside an old one that stays."""
     scores = hyps.batches[0].scores
+    if taken := [name for name in models if name in scores]:
+        raise InputError(f"{hyps.path} already has a score '{taken[0]}'. Rename it, or the model.")
+    if lm_scale and not scores[ACOUSTIC].any() and scores.keys() - set(RESERVED):
+        raise InputError(
+            f"{hyps.path} has no '{ACOUSTIC}' column for --lm-scale to scale. Name one."
+        )
+    if hyps.format == "slf" and not models and not _held(hyps.batches[0]).any():
+        log.warning("%s has no LM scores: without --lm, this is the best acoustic path", hyps.path)
     beside = bool(models) and lm_in_graph(scores) and not old_named
     if beside and not tuned:
         raise InputError(
@@ -57,7 +66,7 @@ def check_models(rescorer: Rescorer) -> None:
     models = {**rescorer.models, **({"--old-lm": old} if old else {})}
     if not models:
         return
-    some = hyps.batches[:: -(-len(hyps.batches) // _SAMPLE_BATCHES)]
+    some = hyps.batches[:: math.ceil(len(hyps.batches) / _SAMPLE_BATCHES)]
     sample = [batch.nbest(batch.weights, _SAMPLE_DEPTH, aligned=bool(old)) for batch in some]
     counts = np.sum([lists.sentences.counts() for lists in sample], axis=0)
     words = hyps.table.words
@@ -79,7 +88,7 @@ def check_models(rescorer: Rescorer) -> None:
         )
 
 
-def _held(lists: NBest) -> Floats:
+def _held(lists: Batch) -> Floats:
     return weighted(lists.scores, {GRAPH: 1.0, LM: 1.0})
 
 

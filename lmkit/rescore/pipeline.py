@@ -10,7 +10,7 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike, bare
 from lmkit.hyps import features
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import TOTAL, Weights
+from lmkit.hyps.features import Weights
 from lmkit.hyps.formats import FORMATS, Source, narrowed
 from lmkit.metrics.references import read_references
 from lmkit.models import Model, load, model_digest
@@ -74,15 +74,14 @@ def rescore(
     )
     texts = {"tune_ref": tune_ref, "cross_validate": cross_validate, "weights": weights}
     inputs = {"hyps": source, "tune": dev, "old_lm": old}
-    output = OutputDir(out, {
+    used_paths = [source.path, dev and dev.path, tune_ref, cross_validate, old_lm, *lms.values()]
+    output = OutputDir(out, "rescored hypotheses", {
         "inputs": {key: value.digest() for key, value in inputs.items() if value}
         | {key: digest(text_file(path)) for key, path in texts.items() if path},
         "lms": {name: model_digest(model) for name, model in lms.items()},
         "lm_scale": lm_scale, "word_penalty": word_penalty, "beam": beam, "nbest": nbest,
         "unk_words": unk_words, "write_hyps": write_hyps, "search": asdict(search),
-    })  # fmt: skip
-    if source.path.resolve() == output.path.resolve():
-        raise InputError(f"{out} holds the input. Name another directory with --out.")
+    }, used_paths)  # fmt: skip
     if output.up_to_date():
         return Rescored(read_transcripts(out), Weighting.read(Path(out, weighting.FILE)).weights)
 
@@ -105,14 +104,14 @@ def rescore(
                 _scored(replace(rescorer, hyps=check_like(dev.read(), found)), beam, nbest, False)
             )
         tuner = Tuner(batches, read_references(reference, [u for b in batches for u in b.utts]))
-        start = untuned(batches[0], names, 1.0 if TOTAL in batches[0].scores else None, None)
+        start = untuned(batches[0], names, tuning=True)
         label = dev.path.absolute().name if dev else f"{FOLDS}-fold cross-validation"
         chosen = Weighting(normalized(tuner.tune(start), names), label)
         if cross_validate:
             by_fold = [(fold, tuner.tune(start, fold)) for fold in folds(tuner.utts, FOLDS)]
 
     def decide(batch: Batch) -> tuple[Transcripts, Weighting, Batch | None]:
-        own = chosen or Weighting(untuned(batch, names, lm_scale, word_penalty), "not tuned")
+        own = chosen or Weighting(untuned(batch, names, word_penalty), "not tuned")
         own = own.for_features(batch.scores, names, weights or tune)
         best = batch.nbest(own.weights, 1).firsts()
         for fold, held_out in by_fold:

@@ -75,8 +75,8 @@ class Rescorer:
         stepper = model.stepper(batch.words)
         if _is_exact(model):
             return expand(batch, stepper)
-        behind = untuned(batch, [_NEW], None, None)
-        ahead = untuned(batch, [], None, None) | dict.fromkeys(self.models, 0.0)
+        behind = untuned(batch, [_NEW])
+        ahead = untuned(batch, []) | dict.fromkeys(self.models, 0.0)
         behind |= dict.fromkeys(self.models, 0.0)
         if not weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}).any():
             # Acoustic scores alone say too little of the path ahead, and come with no scale.

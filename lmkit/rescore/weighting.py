@@ -16,6 +16,7 @@ from lmkit.hyps.features import (
     ACOUSTIC,
     GRAPH,
     LM,
+    RESERVED,
     TOTAL,
     UNKS,
     WORDS,
@@ -57,9 +58,10 @@ class Weighting:
     ) -> "Weighting":
         """Checked against the features at hand. A lone model may have been renamed."""
         weights, spare = dict(self.weights), [name for name in self.weights if name not in features]
-        if len(models) == len(spare) == 1 and models[0] not in weights:
+        if len(models) == len(spare) == 1 and models[0] not in weights and spare[0] not in RESERVED:
             weights[models[0]] = weights.pop(spare[0])
-        if weights.keys() - set(features) or set(models) - weights.keys():
+        needed = set() if TOTAL in weights else set(features) - {WORDS, UNKS, TOTAL}
+        if not needed <= weights.keys() <= set(features):
             raise InputError(
                 f"{path} weights {', '.join(self.weights)}, but the features here are "
                 f"{', '.join(features)}. Pass the --lm and --old-lm that it was tuned with."
@@ -77,15 +79,13 @@ def lm_in_graph(features: Collection[str]) -> bool:
 
 
 def untuned(
-    batch: Batch, models: list[str], lm_scale: float | None, penalty: float | None
+    batch: Batch, models: list[str], penalty: float | None = None, tuning: bool = False
 ) -> Weights:
-    """The first pass's weights, or those for an LM scale, with new LMs in place of the old."""
-    if lm_scale or (TOTAL in batch.weights and (models or penalty is not None)):
-        weights = standard_weights(batch.scores, lm_scale or 1.0)
-    elif TOTAL in batch.weights:
-        return batch.weights
-    else:
+    """The first pass's weights, with new LMs in place of the old."""
+    if TOTAL not in batch.weights:
         weights = standard_weights(batch.scores, 1.0) | batch.weights
+    else:  # it serves only to give the first pass
+        weights = standard_weights(batch.scores, 1.0) if models or tuning else dict(batch.weights)
     if penalty is not None:
         weights[WORDS] = 0.0 - penalty
     if models:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,20 +58,21 @@ class Sentences:
 Text = PathLike | Sentences | Iterable[str | Sequence[str]]
 
 
-def as_sentences(text: Text, ids: bool | None = None) -> Sentences:
+def as_sentences(text: Text, ids: bool | None = None, keep_blank: bool = False) -> Sentences:
     """Sentences from a path, or from strings or word lists in memory."""
     if isinstance(text, str | os.PathLike):
-        return read_sentences(text, ids)
+        return read_sentences(text, ids, keep_blank)
     sentences = text if isinstance(text, Sentences) else Sentences.of(text)
     if not len(sentences):
         raise InputError("There are no sentences. Give at least one.")
     return _unmarked(sentences, "sentence ", np.arange(1, len(sentences) + 1))
 
 
-def read_sentences(path: PathLike, ids: bool | None = None) -> Sentences:
+def read_sentences(path: PathLike, ids: bool | None = None, keep_blank: bool = False) -> Sentences:
     """One sentence a line. Blank lines and any `<s>` and `</s>` around a sentence are dropped.
 
     `ids` says whether lines start with an utterance id. Left at None, they must not seem to.
+    With `keep_blank`, a blank line before the last sentence is an empty sentence.
     """
     if ids or os.path.isdir(path) or is_manifest(path):  # noqa: PTH112
         transcripts = read_transcripts(path)
@@ -84,7 +85,10 @@ def read_sentences(path: PathLike, ids: bool | None = None) -> Sentences:
     sentences = _unmarked(sentences, f"{path}:", lines)
     if not len(sentences.rows.values):
         raise InputError(f"{path} holds no words. Give text with one sentence a line.")
-    return sentences
+    if not keep_blank:
+        return sentences
+    offsets = sentences.rows.offsets[np.searchsorted(lines, np.arange(lines[-1] + 1), side="right")]
+    return replace(sentences, rows=Ragged(sentences.rows.values, offsets))
 
 
 def _read_plain(path: PathLike) -> tuple[Sentences, Ints]:

@@ -58,3 +58,25 @@ def test_a_tsv_file_from_a_spreadsheet():
 def test_bad_tsv_is_named(content, message):
     with pytest.raises(lmkit.InputError, match=message):
         read(write("n.tsv", content))
+
+
+def test_repeated_hypotheses_take_one_place():
+    write("n.tsv", "utt\ttext\tacoustic\nu\ta\t-2\nu\tb\t-3\nu\ta\t-1\nv\ta\t0\n")
+    found = {u: [(h[0], h[1]["acoustic"]) for h in rows] for u, rows in lists("n.tsv", 2).items()}
+    assert found == {"u": [(("a",), -1), (("b",), -3)], "v": [(("a",), 0)]}
+
+
+def test_a_list_cut_inside_its_last_number_is_refused():
+    random_archive("lat", 0)
+    lmkit.convert("lat", "lists", "kaldi-nbest", nbest=3)
+    write("lists/archives.1/acwt", Path("lists/archives.1/acwt").read_bytes()[:-3])
+    with pytest.raises(lmkit.InputError, match="acwt is cut off"):
+        read("lists")
+
+
+@pytest.mark.parametrize("form", ["kaldi", "kaldi-nbest", "espnet"])
+def test_empty_jobs_are_kept(form):
+    for job, content in enumerate(["u \n0 1 a\n1\n\n", "", "v \n0\n\n", ""], 1):
+        write(f"decode/lat.{job}", content)
+    lmkit.convert("decode", "out", form, nbest=2)
+    assert (read("out").jobs, [batch.job for batch in read("out").batches]) == (4, [1, 3])

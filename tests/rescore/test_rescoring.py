@@ -149,7 +149,32 @@ def test_written_hypotheses_rank_as_the_rescoring_did(form):
     random_archive("lat", 0)
     train("new", random_sentences(1, 50, 4))
     lmkit.convert("lat", "in", form, nbest=None if form in ("kaldi", "slf") else 20)
-    write("w.yaml", "weights: {acoustic: 0.1, new: 2, words: 1.5}")
+    graph = "" if form == "espnet" else "graph: 0.5, "
+    write("w.yaml", f"weights: {{acoustic: 0.1, {graph}new: 2, words: 1.5}}")
     found = lmkit.rescore("in", "out", lm="new", weights="w.yaml", write_hyps=True)
     again = lmkit.rescore("out/nbest.tsv" if form == "tsv" else "out", "again")
     assert again.text == found.text != lmkit.rescore("in", "first").text
+
+
+@pytest.mark.parametrize("form", ["slf", "tsv", "kaldi-nbest"])
+def test_converting_first_changes_nothing(decode, form):
+    lmkit.convert(decode, "converted", form, nbest=None if form == "slf" else 3000)
+    options = {"lm": decode / "new.arpa", "lm_scale": 10, "unk_words": 1}
+    with pytest.raises(lmkit.InputError, match="would count twice"):
+        lmkit.rescore("converted", "out", **options)
+    for own in ({"word_penalty": 0}, options | {"old_lm": decode / "old.arpa"}):
+        assert lmkit.rescore("converted", "a", **own).text == lmkit.rescore(decode, "b", **own).text
+
+
+def test_lists_are_drawn_at_the_lm_scale_given(decode):
+    best = lmkit.rescore(decode, "a", lm_scale=17).text
+    assert lmkit.rescore(decode, "b", lm_scale=17, nbest=1).text == best
+
+
+def test_weights_must_be_for_the_same_features(decode):
+    old, new = {"old_lm": decode / "old.arpa"}, {"lm": decode / "new.arpa"}
+    lmkit.rescore(decode, "old", **old)
+    lmkit.rescore(decode, "beside", cross_validate=decode / "text", **new)
+    for tuned, options in (("old", new), ("beside", old | new)):
+        with pytest.raises(lmkit.InputError, match="that it was tuned with"):
+            lmkit.rescore(decode, "out", weights=f"{tuned}/weights.yaml", **options)

@@ -35,7 +35,9 @@ def test_a_few_hundred_utterances_are_not_overfitted():
     dev, dev_ref = simulate("dev", 0, 300, useless=4)
     test, test_ref = simulate("test", 1, 3000, useless=4)
     tuned = lmkit.rescore(test, "tuned", tune=dev, tune_ref=dev_ref).text
-    ideal = lmkit.rescore(test, "ideal", weights=write("w.yaml", str(TRUE))).text
+    ideal = lmkit.rescore(
+        test, "ideal", weights=write("w.yaml", str(TRUE | {f"noise{i}": 0 for i in range(4)}))
+    ).text
     assert lmkit.wer(test_ref, tuned).wer < lmkit.wer(test_ref, ideal).wer + 2
     assert lmkit.rescore(test, "again", weights="tuned/weights.yaml").text == tuned
 
