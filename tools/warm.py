@@ -17,6 +17,9 @@ def models(work: Path) -> None:
     lmkit.prune(work / "lm", work / "pruned", size=7)
     (work / "lat.txt").write_text(LATTICE)
     lmkit.rescore(work / "lat.txt", work / "out", lm=work / "lm", old_lm=work / "lm")
+    tiny = {"network.hidden": 4, "schedule.epochs": 1}
+    lmkit.train("rnn_sgd", work / "train", work / "rnn", overrides=tiny, device="cpu")
+    lmkit.rescore(work / "lat.txt", work / "out", lm=work / "rnn", old_lm=work / "lm")
 
 
 def hypotheses(work: Path) -> None:

@@ -84,7 +84,7 @@ def convert(**arguments: Any) -> None:
     "--merge-ngram",
     type=click.IntRange(0, 100),
     metavar="N",
-    help="For RNNs: merge histories whose last N - 1 words agree.",
+    help="For RNNs: merge histories whose last N - 1 words agree; 0 for none.  [default: 5]",
 )
 @click.option(
     "--merge-distance",

@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 def check_weights_are_known(
     hyps: Hypotheses, models: list[str], old_named: bool, tuned: bool, lm_scale: float | None
-) -> bool:
-    """Refuse to guess weights. Returns whether the new LMs go beside an old one that stays."""
+) -> None:
+    """Refuse to guess weights, or to count the first pass's LM twice."""
     scores = hyps.batches[0].scores
     if taken := [name for name in models if name in scores]:
         raise InputError(f"{hyps.path} already has a score '{taken[0]}'. Rename it, or the model.")
@@ -46,7 +46,6 @@ def check_weights_are_known(
             f"{hyps.path} does not say how to weigh an LM against its {ACOUSTIC} scores. "
             "Pass --tune with --tune-ref, --cross-validate, --weights or --lm-scale."
         )
-    return beside
 
 
 def check_like(hyps: Hypotheses, like: Hypotheses) -> Hypotheses:

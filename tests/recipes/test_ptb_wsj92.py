@@ -36,6 +36,20 @@ def test_all_stages_then_nothing_again(ptb):
     assert "Wrote" not in again.stdout
 
 
+def test_rnns_and_their_mixtures_get_rows_and_curves(ptb):
+    lmkit.recipe("ptb_wsj92", "copy")
+    tiny = "{network: {hidden: 8, shortlist: 200}, batch: {streams: 512}, schedule: {epochs: 1}}"
+    write("copy/conf/tiny.yaml", f"base: lstm_2x200\nquick: {tiny}\n")
+    assert run("copy/run.sh", "--stop-stage", 1, "--ptb", ptb).returncode == 0
+    for name in ("valid", "test"):
+        write(f"copy/data/lm/{name}.txt", (ptb / f"lm/{name}.txt").read_text()[:5000] + "\n")
+    done = run("copy/run.sh", "--stage", 2, "--models", "tiny kn3+tiny")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "PPL test carried" in done.stdout
+    assert wer("copy/exp/kn3+tiny/decode_eval/wer") < wer("copy/exp/first_pass/decode_eval/wer")
+    assert Path("copy/exp/curves.png").is_file()
+
+
 def test_the_bundled_set_is_small_and_holds_the_recipes_bigram(ptb):
     assert sum(path.stat().st_size for path in (RECIPE / "lattices").rglob("*")) <= 4_000_000
     model = lmkit.train(RECIPE / "conf/first_pass.yaml", ptb / "lm/train.txt", "bigram")

@@ -15,7 +15,7 @@ from helpers import (
 import lmkit
 from lmkit.mixture import Mixture
 
-WIDE = {"beam": math.inf, "max_histories": 10**6}
+WIDE = {"beam": math.inf, "max_histories": 10**6, "merge_ngram": 0}
 
 
 def rescored(model, source="lat", **options):
@@ -48,7 +48,7 @@ def test_without_pruning_or_merging_it_equals_enumeration(kind, options):
     if kind == "mixture":
         model = Mixture([model, train("kn", random_sentences(0, 50, 12))], [0.7, 0.3])
     expected = enumerated(model, random_archive("lat", 0, count=10))
-    for utt, found in totals(rescored(model, **WIDE, **options)).items():
+    for utt, found in totals(rescored(model, **WIDE | options)).items():
         assert found == pytest.approx(expected[utt], abs=1e-3)
 
 
@@ -74,7 +74,7 @@ def dense(length, words=4):
 )
 def test_merging_keeps_every_path_in_few_states(options, copies):
     model = random_network()
-    path = rescored(model, dense(6), **WIDE, **options)
+    path = rescored(model, dense(6), **WIDE | options)
     [batch] = read(path).batches
     assert 4 * copies < batch.starts[-1] <= 6 * copies + 2
     found = totals(path)["u"]

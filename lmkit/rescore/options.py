@@ -1,0 +1,98 @@
+"""What a rescoring job is asked to do."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lmkit.errors import InputError
+from lmkit.files import PathLike, bare
+from lmkit.hyps.features import RESERVED
+from lmkit.hyps.formats import Source
+from lmkit.models import Model, model_digest
+from lmkit.outputs import OutputDir, digest
+from lmkit.rescore.beam_search import Search
+from lmkit.rescore.old_lm import OldLm
+from lmkit.text.transcripts import text_file
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `lmkit rescore`, which docs/rescoring.md explains."""
+
+    hyps: PathLike
+    out: PathLike
+    lm: Model | Sequence[Model] = ()
+    old_lm: Model | None = None
+    words: PathLike | None = None
+    tune: PathLike | None = None
+    tune_ref: PathLike | None = None
+    cross_validate: PathLike | None = None
+    weights: PathLike | None = None
+    lm_scale: float | None = None
+    word_penalty: float | None = None
+    beam: float | None = None
+    nbest: int | None = None
+    max_histories: int = Search.max_histories
+    merge_ngram: int = Search.ngram
+    merge_distance: float = Search.distance
+    unk_words: int | None = None
+    write_hyps: bool = False
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        fixed = self.lm_scale is not None or self.word_penalty is not None
+        if sum(map(bool, (self.tune, self.cross_validate, self.weights, fixed))) > 1:
+            raise InputError("Pass only one of --tune, --cross-validate, --weights and --lm-scale.")
+        if bool(self.tune) != bool(self.tune_ref):
+            raise InputError("--tune and --tune-ref go together: dev hypotheses and references.")
+
+    @property
+    def tuned(self) -> bool:
+        return bool(self.tune or self.cross_validate or self.weights)
+
+    @property
+    def search(self) -> Search:
+        beam = Search.beam if self.beam is None else self.beam
+        return Search(beam, self.max_histories, self.merge_ngram, self.merge_distance)
+
+    @cached_property
+    def lms(self) -> dict[str, Model]:
+        """By feature name, which is that of the model's file or directory."""
+        given = self.lm
+        named: dict[str, Model] = {}
+        for model in (
+            [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+        ):
+            path = Path(model).absolute() if isinstance(model, str | os.PathLike) else Path("model")
+            name = stem = bare(path).name.removesuffix(".arpa")
+            while name in named or name in RESERVED:
+                name = f"{stem}_{len(named) + 1}" if name == stem else f"{name}_"
+            named[name] = model
+        return named
+
+    @cached_property
+    def old(self) -> OldLm | None:
+        return OldLm.find(self.old_lm) if self.old_lm else None
+
+    @cached_property
+    def source(self) -> Source:
+        return Source.find(self.hyps, self.words, fallback=self.old.words if self.old else None)
+
+    @cached_property
+    def dev(self) -> Source | None:
+        return Source.find(self.tune, self.words, self.source.words) if self.tune else None
+
+    def output(self) -> OutputDir:
+        """Its source has every number among the options, and a hash of every input."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        source: dict[str, Any] = {k: v for k, v in values.items() if isinstance(v, int | float)}
+        found = {"hyps": self.source, "tune": self.dev, "old_lm": self.old}
+        source |= {name: value.digest() for name, value in found.items() if value}
+        texts = ("tune_ref", "cross_validate", "weights")
+        source |= {name: digest(text_file(values[name])) for name in texts if values[name]}
+        source["lms"] = {name: model_digest(model) for name, model in self.lms.items()}
+        inputs = [self.source.path, self.dev and self.dev.path, self.tune_ref, self.cross_validate]
+        return OutputDir(self.out, "rescored hypotheses", source, inputs)
