@@ -1,6 +1,7 @@
 """N-best lists as tab-separated values: a header, then a hypothesis a line."""
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
 
 _NOT_SCORES = ("utt", "text", "rank", "", WORDS, UNKS)
+_NUMBER = re.compile(r"\W*\d[\d\W]*(e.\d+)?")  # loosely, so that a misspelt score is an error
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +64,7 @@ def read(path: Path, table: WordTable) -> Iterator[Batch]:
     scores: Scores = {
         name: np.array([to_score(x, f"{path}:{n}, {name}") for (n, _), x in zip(body, column)])
         for name, column in columns.items()
-        if name not in _NOT_SCORES
+        if name not in _NOT_SCORES and (name in RESERVED or any(map(_NUMBER.fullmatch, column)))
     }
     if ACOUSTIC not in scores:  # a lone total stands in for it, as ESPnet's does
         stand_in = "score" if "score" in scores else TOTAL if list(scores) == [TOTAL] else None

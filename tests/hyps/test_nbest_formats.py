@@ -80,3 +80,8 @@ def test_empty_jobs_are_kept(form):
         write(f"decode/lat.{job}", content)
     lmkit.convert("decode", "out", form, nbest=2)
     assert (read("out").jobs, [batch.job for batch in read("out").batches]) == (4, [1, 3])
+
+
+def test_a_column_of_remarks_is_not_a_score():
+    write("n.tsv", "utt\tspeaker\ttext\tscore\nu\tspk1\ta\t-2\nu\tspk1\tb\t-1e-05\n")
+    assert lmkit.rescore("n.tsv", "out").text == {"u": ["b"]}
