@@ -4,3 +4,5 @@ network: {hidden: 650, init: 0.05, dropout: 0.5}
 batch: {steps: 35}
 optimizer: {rate: 35, clip: 0.142857}
 schedule: {epochs: 39, hold: 6, decay: 0.833333}
+quick:
+  network: {dropout: 0.1}

@@ -2,7 +2,7 @@
 family: neural
 network: {cell: sigmoid, hidden: 512}
 batch: {streams: 128, steps: 16}
-optimizer: {name: lbfgs, pairs: hidden, history: 4, rate: 0.004, momentum: 0.7}
+optimizer: {name: lbfgs, pairs: hidden, history: 4, rate: 0.005, momentum: 0.7}
 schedule: {name: linear, epochs: 4, hold: 2}
 quick:
   network: {hidden: 128}

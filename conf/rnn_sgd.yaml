@@ -9,4 +9,5 @@ quick:
   network: {hidden: 128}
   output: {loss: sampled, samples: 500}
   batch: {streams: 64, steps: 10}
-  schedule: {name: linear, epochs: 3, hold: 1.5}
+  optimizer: {rate: 10}
+  schedule: {name: linear, epochs: 4, hold: 1.5}
