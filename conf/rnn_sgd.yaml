@@ -5,6 +5,7 @@ network: {cell: sigmoid, hidden: 512}
 batch: {streams: 32, steps: 8}
 optimizer: {name: sgd, rate: 4.5, momentum: 0.9, clip: 0.3}
 schedule: {name: newbob}
+seed: 3  # not that of the models that it is mixed with
 quick:
   network: {hidden: 128}
   output: {loss: sampled, samples: 500}

@@ -23,6 +23,7 @@ from lmkit.files import PathLike, bare
 
 FORMAT = 1
 RECORD = "lmkit.json"
+_SCRATCH = ".partial-"
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,14 @@ def write_lines(path: PathLike, lines: Iterable[str]) -> None:
 @contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as scratch:
         yield Path(scratch)
+
+
+def remove_leftovers(directory: Path) -> None:
+    """The scratch directories of a run that was killed."""
+    for scratch in directory.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch)
 
 
 def digest(*paths: PathLike, salt: str = "") -> str:

@@ -1,10 +1,11 @@
 """Spreading work over cores. Compiled kernels and NumPy release the GIL, so threads are enough."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,17 +14,31 @@ R = TypeVar("R")
 _SMALLEST_SHARE = 20_000
 
 
+_worker = threading.local()
+
+
 def cores() -> int:
-    """`LMKIT_THREADS`, or the number of cores that this process may use."""
+    """`LMKIT_THREADS`, or the cores that this process may use; 1 in a worker thread."""
+    if getattr(_worker, "busy", False):
+        return 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, int(os.environ.get("LMKIT_THREADS") or usable or 1))
 
 
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_worker, "busy", True))
+
+
 def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on every core, in order, working only a few items ahead of the consumer."""
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2 or cores() == 1:  # a lone item may spread its own work
+        yield from map(function, chain(first, rest))
+        return
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(cores()) as pool:
-        for item in items:
+    with _pool() as pool:
+        for item in chain(first, rest):
             pending.append(pool.submit(function, item))
             if len(pending) > cores():
                 yield pending.popleft().result()
@@ -34,8 +49,8 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def over_range(kernel: Callable[..., R], start: int, stop: int, *args: Any) -> list[R]:
     """Call `kernel(lo, hi, *args)` on pieces of a range, in parallel if it is long."""
     pieces = min(8 * cores(), (stop - start) // _SMALLEST_SHARE)
-    if pieces < 2:
+    if pieces < 2 or cores() == 1:
         return [kernel(int(start), int(stop), *args)]
     cuts = [int(start) + int(stop - start) * i // pieces for i in range(pieces + 1)]
-    with ThreadPoolExecutor(cores()) as pool:
+    with _pool() as pool:
         return list(pool.map(lambda piece: kernel(*piece, *args), pairwise(cuts)))

@@ -12,7 +12,7 @@ log=$1
 shift
 mkdir -p "$(dirname "$log")"
 printf '# %s\n# Started at %s\n' "${*@Q}" "$(date)" >"$log"
-"$@" 2>&1 | tee -a "$log" | sed 's/^/      /'
+"$@" 2>&1 | tee -a "$log" | while IFS= read -r line; do echo "      $line"; done
 code=${PIPESTATUS[0]}
 printf '# Accounting: time=%d\n# Ended (code %d) at %s\n' "$SECONDS" "$code" "$(date)" >>"$log"
 if ((code)); then echo "The job failed; its log is in $log" >&2; fi

@@ -78,13 +78,13 @@ def convert(**arguments: Any) -> None:
     "--max-histories",
     type=_COUNT,
     metavar="K",
-    help="For RNNs: the most histories at a lattice state.  [default: 10]",
+    help="For RNNs: the most histories at a lattice state.  [default: 100]",
 )
 @click.option(
     "--merge-ngram",
     type=click.IntRange(0, 100),
     metavar="N",
-    help="For RNNs: merge histories whose last N - 1 words agree; 0 for none.  [default: 5]",
+    help="For RNNs: merge histories whose last N - 1 words agree.",
 )
 @click.option(
     "--merge-distance",

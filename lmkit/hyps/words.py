@@ -42,7 +42,7 @@ class WordTable:
         table.words += [by_id.get(i, "") for i in range(1, max(by_id, default=0) + 1)]
         table.path, table.listed = Path(path), len(table.words)
         table._index = {word: i for i, word in by_id.items()} | table._index
-        table._marks = [table._index[mark] for mark in MARKS if mark in table._index]
+        table._marks = [i for i, word in by_id.items() if word.lower() in MARKS]
         table._usable = np.array([bool(w) and not is_graph_symbol(w) for w in table.words])
         table._usable[[EPSILON, *table._marks]] = True
         return table
@@ -61,7 +61,7 @@ class WordTable:
             if word not in self._index:
                 self._index[word] = len(self.words)
                 self.words.append(word)
-            ids.append(EPSILON if word in MARKS else self._index[word])
+            ids.append(EPSILON if word.lower() in MARKS else self._index[word])
         return np.array(ids, np.int32)
 
     def checked(self, ids: Ints, where: str) -> Ints:

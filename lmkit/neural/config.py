@@ -65,6 +65,8 @@ class Config(VocabularyConfig, kw_only=True):
         output, optimizer = self.output, self.optimizer
         if output.self_normalized and output.loss != "nce" and not output.variance:
             raise ValueError("output.self_normalized needs loss: nce, or a variance above 0")
+        if output.full_share and self.schedule.name == "newbob":
+            raise ValueError("output.full_share needs a schedule of known length, not newbob")
         if output.loss == "nce" and output.variance:
             raise ValueError("output.variance applies to the softmax losses, not to nce")
         if (optimizer.name, optimizer.pairs) == ("lbfgs", "parameters") and optimizer.momentum:

@@ -34,8 +34,11 @@ def _keep_freed_memory() -> None:
     kernel, and faulting the pages in again takes a fifth of the time.
     """
     if platform.libc_ver()[0] == "glibc":
-        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(threshold, 1 << 30)
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(_M_MMAP_THRESHOLD, 1 << 30) or mallopt(
+            _M_MMAP_THRESHOLD, 1 << 25
+        ):  # its old cap
+            mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def product_dtype(device: torch.device, output_weights: int) -> torch.dtype:

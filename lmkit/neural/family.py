@@ -17,7 +17,7 @@ from lmkit.neural.config import Config
 from lmkit.neural.devices import choose_device
 from lmkit.neural.model import NeuralModel
 from lmkit.neural.training import Diverged, Trainer
-from lmkit.outputs import OutputDir, write_lines
+from lmkit.outputs import OutputDir, remove_leftovers, write_lines
 
 CURVE = "curve.jsonl"
 _HELD_OUT = 0.05  # of the sentences, when there is no dev text
@@ -34,6 +34,9 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
 
     def checkpoint() -> None:
         save_checkpoint(path, trainer.state_dict(), job.out.source)
+        write_curve()
+
+    def write_curve() -> None:
         write_lines(job.out.path / CURVE, map(json.dumps, trainer.position.curve))
 
     def best() -> NeuralModel:
@@ -44,6 +47,8 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
         trainer = Trainer(config, rows, dev, len(vocab), device)
         if saved := load_checkpoint(path, job.out.source):
             trainer.load_state_dict(saved)
+            write_curve()
+            remove_leftovers(job.out.path)
             log.info("Resuming in epoch %d", len(trainer.position.curve) + 1)
         try:
             trainer.run(checkpoint)

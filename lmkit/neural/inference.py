@@ -1,6 +1,7 @@
 """Running a trained network a word at a time, for many histories at once."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,13 @@ from lmkit.text.vocabulary import BOS, EOS
 
 _STEP_ROWS = 1024
 _ROUND = 32  # rows come in multiples of this, so that few matrix shapes are compiled
+
+
+class Streamed(NamedTuple):
+    scores: Floats  # by token, in the chunks' order, as are the next two
+    words: Ints
+    log_norms: Tensor
+    ends: Tensor  # the state at the end of each stream
 
 
 class Engine:
@@ -84,23 +92,25 @@ class Engine:
             edges, edge = np.unique((prefix << 32) + tokens[at], return_inverse=True)
             parents, words = self.tensor(edges >> 32), self.tensor(edges & 0xFFFFFFFF)
             scores[at] = self.log_probs(hidden, self.log_norms(hidden, exact), parents, words)[edge]
-            onward, going = edges & 0xFFFFFFFF != EOS, tokens[at] != EOS
-            parents, words = parents[words != EOS], words[words != EOS]
-            at, prefix = at[going] + 1, (np.cumsum(onward) - 1)[edge[going]]
+            onward, going = words != EOS, tokens[at] != EOS
+            parents, words = parents[onward], words[onward]
+            at, prefix = at[going] + 1, (np.cumsum(onward.cpu().numpy()) - 1)[edge[going]]
         return scores
 
     @torch.no_grad()
-    def score_streams(self, streams: Streams) -> tuple[Floats, Tensor, Tensor]:
-        """Token scores and ln Z in the chunks' order, and the state at the end of each stream."""
+    def score_streams(self, streams: Streams) -> Streamed:
         self.network.eval()
-        state, scores, norms = self.network.start(len(streams.starts)), [], []
+        state, scores, norms, words = self.network.start(len(streams.starts)), [], [], []
         for index in range(len(streams)):
             chunk = streams.chunk(index, self.device)
             hidden = self.network(chunk, state, self.dtype)
             norms.append(self.log_norms(hidden))
             rows = torch.arange(len(hidden), device=self.device)
             scores.append(self.log_probs(hidden, norms[-1], rows, chunk.targets))
-        return np.concatenate(scores).astype(np.float64), torch.cat(norms), state
+            words.append(chunk.targets.cpu().numpy())
+        return Streamed(
+            np.concatenate(scores, dtype=np.float64), np.concatenate(words), torch.cat(norms), state
+        )
 
 
 def _rounded(rows: Tensor) -> Tensor:

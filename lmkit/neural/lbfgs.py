@@ -113,7 +113,6 @@ class HiddenSpaceLBFGS(torch.optim.Adam):
     ) -> None:
         super().__init__(params, lr, betas, fused=True)
         self.readers, self.history, self.kappa = list(readers), history, kappa
-        self.register_step_pre_hook(lambda *_: self._precondition())
 
     @torch.no_grad()
     def observe(self, activations: Tensor) -> None:
@@ -138,7 +137,9 @@ class HiddenSpaceLBFGS(torch.optim.Adam):
             state["change"] = (two_loop(basis.clone(), pairs, 1.0) - basis).T.contiguous()
 
     @torch.no_grad()
-    def _precondition(self) -> None:
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
         state = self.state["hidden"]  # type: ignore[index]
         for gradient in (reader.grad for reader in self.readers):
             if gradient is not None and "basis" in state:
@@ -146,3 +147,5 @@ class HiddenSpaceLBFGS(torch.optim.Adam):
                 gradient.addmm_(
                     gradient @ state["basis"].to(gradient), state["change"].to(gradient)
                 )
+        super().step()
+        return loss

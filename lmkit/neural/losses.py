@@ -28,7 +28,10 @@ def softmax_block(
     logits = functional.linear(hidden, weight, offsets)
     first = logits[:, 0].to(torch.float32, copy=True)
     probs = torch.softmax(logits, 1, out=logits)
-    return probs, first - probs[:, 0].float().clamp(min=1e-37).log()
+    log_z = first - probs[:, 0].float().log()
+    if (lost := probs[:, 0] < 1e-30).any():  # as in a network that is blowing up
+        log_z[lost] = functional.linear(hidden[lost], weight, offsets).float().logsumexp(1)
+    return probs, log_z
 
 
 class SoftmaxLoss(torch.autograd.Function):

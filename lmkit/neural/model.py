@@ -15,6 +15,7 @@ from lmkit.neural.batches import Streams
 from lmkit.neural.config import NetworkConfig
 from lmkit.neural.inference import Engine
 from lmkit.neural.network import Network
+from lmkit.outputs import digest
 from lmkit.scorers import StateTable, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import BOS, EOS, Vocabulary
@@ -66,7 +67,12 @@ class NeuralModel(StepScorer):
         tensors = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
         (directory / _WEIGHTS).write_bytes(safetensors.torch.save(tensors))
         network = msgspec.to_builtins(self.network.config)
-        return {"family": "neural", "network": network, "self_normalized": self.self_normalized}
+        return {
+            "family": "neural",
+            "sha256": digest(directory / _WEIGHTS),
+            "network": network,
+            "self_normalized": self.self_normalized,
+        }
 
     @classmethod
     def load(cls, directory: Path, facts: Mapping[str, Any], device: torch.device) -> "NeuralModel":

@@ -52,7 +52,7 @@ class Updater:
         group["lr"] = factor * optimizer.defaults["lr"]
         if isinstance(optimizer, HiddenSpaceLBFGS):
             optimizer.observe(hidden)
-        if "max_norm" not in group:
+        if not isinstance(optimizer, LBFGS):  # which clips for itself
             touched = self.rows.index_select(0, words)
             dense = [p.grad for p in group["params"] if p.grad is not self.rows]
             gradients = [gradient.view(-1) for gradient in (touched, *dense)]
@@ -85,6 +85,6 @@ def rate_factor(config: ScheduleConfig, epochs: float, losses: Sequence[float]) 
     # Newbob: decay after every epoch from the first that stalls, and stop at the second.
     gains = enumerate(pairwise(losses), 1)
     stalls = [epoch for epoch, (before, after) in gains if config.min_gain * after > before]
-    return (
-        1.0 if not stalls else 0.0 if len(stalls) > 1 else config.decay ** (len(losses) - stalls[0])
-    )
+    if len(stalls) > 1:
+        return 0.0
+    return config.decay ** (len(losses) - stalls[0]) if stalls else 1.0

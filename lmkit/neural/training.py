@@ -20,10 +20,11 @@ from lmkit.neural.losses import Criterion
 from lmkit.neural.network import Network, assign_outputs
 from lmkit.neural.optimizers import Updater, rate_factor
 from lmkit.progress import progress
-from lmkit.text.vocabulary import EOS
+from lmkit.text.vocabulary import EOS, UNK
 
 CHECKPOINT_SECONDS = 60.0
 _DEV_STREAMS, _DEV_STEPS = 32, 32
+_UNKNOWN_SHARE = 0.5  # of the words seen once, drawn anew for each epoch
 _HOPELESS = 3  # times the loss of a uniform guess
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,9 @@ class Trainer:
         torch.manual_seed(config.seed)
         counts = np.bincount(train.values, minlength=vocab_size)
         counts[EOS] = len(train)
+        # A text with no unknown words teaches that there are none, so its rarest stand in for them.
+        self.counts, self.rare = counts, (counts == 1) & (counts[UNK] == 0)
+        counts = counts + (np.arange(vocab_size) == UNK) * int(_UNKNOWN_SHARE * self.rare.sum())
         outputs = assign_outputs(counts, config.network.shortlist)
         self.network = Network(config.network, outputs).to(device)
         self.dtype = product_dtype(device, self.network.weight.numel())
@@ -93,8 +97,11 @@ class Trainer:
 
     def train_epoch(self, checkpoint: Callable[[], None]) -> None:
         at, batch, epoch = self.position, self.config.batch, len(self.position.curve)
-        order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.rows))
-        rows = self.rows.take(order) if self.reset else self.rows
+        rng = np.random.default_rng([self.config.seed, epoch])
+        rows = self.rows.take(rng.permutation(len(self.rows))) if self.reset else self.rows
+        hidden = np.flatnonzero(self.rare[rows.values])
+        rows = Ragged(rows.values.copy(), rows.offsets)
+        rows.values[hidden[rng.random(len(hidden)) < _UNKNOWN_SHARE]] = UNK
         streams = Streams(rows, batch.streams, batch.steps, self.reset)
         size = streams.chunk_size
         if at.chunk == 0:
@@ -131,15 +138,13 @@ class Trainer:
 
     def _validate(self, factor: float) -> None:
         at, started = self.position, time.monotonic()
-        scores, log_norms, ends = Engine(self.network).score_streams(self.dev)
-        loss = float(-scores.mean())
-        if not loss < _HOPELESS * math.log(len(self.network.outputs)):
+        scores, words, log_norms, ends = Engine(self.network).score_streams(self.dev)
+        loss = float(-scores[self.counts[words] > 0].mean())  # unseen words can only get worse
+        if not loss < _HOPELESS * math.log(len(self.counts)):
             raise Diverged(f"the held-out loss is {loss:.3g} a word")
         if all(loss < point["dev_loss"] for point in at.curve):
             self.best = copy.deepcopy(self.network.state_dict()) | {"log_norm": log_norms.mean()}
-            if (
-                not self.reset
-            ):  # it has never seen a blank state, so sentences start from a usual one
+            if not self.reset:  # it has never seen a blank state, so it starts from a usual one
                 self.best["initial"] = ends.mean(1, keepdim=True)
         point = {
             "epoch": len(at.curve) + 1,

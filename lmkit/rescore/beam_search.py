@@ -20,9 +20,9 @@ from lmkit.scorers import Stepper
 
 @dataclass(frozen=True)
 class Search:
-    beam: float = 8.0  # in graph cost
-    max_histories: int = 10  # at one lattice state
-    ngram: int = 5  # merge histories whose last ngram - 1 words agree; 0 for none
+    beam: float = 6.0  # in graph cost
+    max_histories: int = 100  # at one lattice state
+    ngram: int = 0  # merge histories whose last ngram - 1 words agree; 0 for none
     distance: float = 0.0  # merge those with one last word and a lower mean squared difference
 
 

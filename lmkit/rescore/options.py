@@ -94,5 +94,6 @@ class Options:
         texts = ("tune_ref", "cross_validate", "weights")
         source |= {name: digest(text_file(values[name])) for name in texts if values[name]}
         source["lms"] = {name: model_digest(model) for name, model in self.lms.items()}
+        source["float32"] = bool(os.environ.get("LMKIT_FLOAT32"))
         inputs = [self.source.path, self.dev and self.dev.path, self.tune_ref, self.cross_validate]
         return OutputDir(self.out, "rescored hypotheses", source, inputs)

@@ -1,12 +1,13 @@
 """Giving hypotheses a feature for each model. Models run once; tuning works on the result."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from lmkit.arrays import Bools, Floats, row_sums
+from lmkit.arrays import Bools, Floats, Ints, row_sums
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, LM, UNKS, weighted
@@ -16,7 +17,7 @@ from lmkit.rescore.beam_search import Search, search
 from lmkit.rescore.expansion import expand, score_by_steps
 from lmkit.rescore.grammar import Grammar
 from lmkit.rescore.weighting import untuned
-from lmkit.scorers import SentenceScorer, StepScorer
+from lmkit.scorers import SentenceScorer, Stepper, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK
 
@@ -36,7 +37,7 @@ class Rescorer:
 
     @cached_property
     def unknown(self) -> dict[str, Bools]:
-        """For each model, which of the hypotheses' words it takes as `<unk>`."""
+        """For each model, which of the hypotheses' words it takes as `<unk>`; last comes END."""
         words = self.hyps.table.words
         marked = {name: model.vocab.encode(words) == UNK for name, model in self.models.items()}
         return {name: np.append(False, np.append(m[1:], False)) for name, m in marked.items()}
@@ -54,25 +55,28 @@ class Rescorer:
 
     def __call__(self, batch: Batch) -> Batch:
         if self.old:
-            batch, old = self._apply(self.old, batch)
+            batch, old = self._apply(self.old, batch, np.zeros(len(self.hyps.table.words) + 1))
             rest = weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}) - old
             batch = replace(batch, scores=batch.scores | {GRAPH: rest, LM: old})
         # Searches go first, while the lattices are small.
         for name, model in sorted(self.models.items(), key=lambda item: _is_exact(item[1])):
-            batch, score = self._apply(model, batch)
-            score = score - np.log(self.shares[name]) * _count(batch, self.unknown[name])
+            log_share = -math.log(self.shares[name]) * self.unknown[name]
+            batch, score = self._apply(model, batch, log_share)
             batch = replace(batch, scores=batch.scores | {name: score})
         if self.models:
-            unks = _count(batch, np.any(list(self.unknown.values()), axis=0))
+            unks = _sum_over_words(batch, np.any(list(self.unknown.values()), axis=0))
             batch = replace(batch, scores=batch.scores | {UNKS: unks})
         return batch
 
-    def _apply(self, model: SentenceScorer | Grammar, batch: Batch) -> tuple[Batch, Floats]:
+    def _apply(
+        self, model: SentenceScorer | Grammar, batch: Batch, by_word: Floats
+    ) -> tuple[Batch, Floats]:
+        """The model's scores, plus an amount for each word."""
         if isinstance(batch, NBest):
-            return batch, sentence_scores(model, batch.sentences)
+            return batch, sentence_scores(model, batch.sentences) + _sum_over_words(batch, by_word)
         if not isinstance(model, StepScorer | Grammar):
             raise InputError(f"{model} scores only whole sentences. Pass --nbest N.")
-        stepper = model.stepper(batch.words)
+        stepper = _Offset(model.stepper(batch.words), by_word)
         if _is_exact(model):
             return expand(batch, stepper)
         behind = untuned(batch, [_NEW])
@@ -82,6 +86,25 @@ class Rescorer:
             # Acoustic scores alone say too little of the path ahead, and come with no scale.
             ahead, behind[ACOUSTIC] = {}, min(behind[ACOUSTIC], 1 / KALDI_LM_SCALE)
         return search(batch, stepper, self.search, ahead, behind, behind[_NEW])
+
+
+@dataclass(frozen=True)
+class _Offset:
+    """Adds an amount for each word as it goes, so that a search is steered by it too."""
+
+    inner: Stepper
+    by_word: Floats
+
+    @property
+    def start(self) -> int:
+        return self.inner.start
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        scores, after = self.inner.advance(states, words)
+        return scores + self.by_word[words], after
+
+    def vectors(self, states: Ints) -> Floats:
+        return self.inner.vectors(states)
 
 
 def _is_exact(model: SentenceScorer | Grammar) -> bool:
@@ -94,8 +117,8 @@ def sentence_scores(model: SentenceScorer | Grammar, sentences: Sentences) -> Fl
     return model.score(sentences)
 
 
-def _count(batch: Batch, chosen: Bools) -> Floats:
-    """By arc or hypothesis, how many of its words are among the chosen."""
+def _sum_over_words(batch: Batch, by_word: Floats | Bools) -> Floats:
+    """By arc or hypothesis."""
     if isinstance(batch, Lattices):
-        return chosen[batch.word].astype(np.float32)
-    return row_sums(chosen[batch.sentences.rows.values], batch.sentences.rows.offsets)
+        return by_word[batch.word].astype(np.float32)
+    return row_sums(by_word[batch.sentences.rows.values], batch.sentences.rows.offsets)

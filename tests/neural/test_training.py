@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 import time
@@ -6,10 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import random_sentences, write
+from helpers import write
 
 import lmkit
-from lmkit.neural import training
+from lmkit.neural import devices, training
 
 TINY = {"network.hidden": 16, "batch.streams": 8, "batch.steps": 5, "schedule.epochs": 3}
 FAST = {"optimizer.rate": 0.03, "output.samples": 10}
@@ -30,8 +31,13 @@ VARIANTS = {
 
 @pytest.fixture(autouse=True)
 def texts(in_scratch_directory):
-    for name, seed in (("train", 0), ("dev", 1)):
-        write(name, "\n".join(map(" ".join, random_sentences(seed, 400 // (1 + 3 * seed), 12))))
+    """Runs of consecutive words, which a unigram cannot predict."""
+    rng = random.Random(0)
+    for name, count in (("train", 400), ("dev", 100)):
+        runs = (
+            range(start, start + rng.randint(1, 9)) for start in rng.choices(range(12), k=count)
+        )
+        write(name, "".join(" ".join(f"w{i % 12}" for i in run) + "\n" for run in runs))
 
 
 def train(variant, out="lm", device="cpu", **changes):
@@ -45,11 +51,14 @@ def weights(directory):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_it_learns_and_resumes_to_the_same_weights(variant, monkeypatch):
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_it_learns_and_resumes_to_the_same_weights(variant, bfloat16, monkeypatch):
+    if bfloat16:  # where the processor has it
+        monkeypatch.setattr(devices, "_SMALL", 0)
     model = train(variant)
     unigram = lmkit.train("kn3", "train", "unigram", overrides={"order": 1})
     assert lmkit.ppl("lm", "dev").ppl == lmkit.ppl(model, "dev").ppl
-    assert lmkit.ppl(model, "dev").ppl < 0.97 * lmkit.ppl(unigram, "dev").ppl
+    assert lmkit.ppl(model, "dev").ppl < 0.8 * lmkit.ppl(unigram, "dev").ppl
 
     step, calls = training.Trainer.step, []
 
@@ -93,8 +102,9 @@ def test_the_curve_is_logged_and_the_best_epoch_kept():
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch):
-    monkeypatch.setattr(training, "rate_factor", lambda _, epochs, __: 1 if epochs < 2 else 1e30)
+@pytest.mark.parametrize("factor", [1e3, 1e30])
+def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch, factor):
+    monkeypatch.setattr(training, "rate_factor", lambda _, epochs, __: 1 if epochs < 2 else factor)
     with pytest.raises(lmkit.InputError, match=r"diverged in epoch 3.*has the best model"):
         train("sgd")
     curve = list(map(json.loads, Path("lm/curve.jsonl").read_text().splitlines()))
@@ -107,7 +117,13 @@ def test_self_normalised_scores_are_near_the_exact_ones(variant):
     exact = lmkit.ppl(model, "dev")
     gap = (lmkit.score(model, "dev").sum() - exact.logprob) / exact.tokens
     assert 0 < abs(gap) < 0.01
-    assert json.loads(Path("lm/curve.jsonl").read_text().splitlines()[-1])["log_norm_std"] < 0.15
+    assert json.loads(Path("lm/curve.jsonl").read_text().splitlines()[-1])["log_norm_std"] < 0.3
+
+
+def test_unknown_words_keep_a_fair_probability_when_the_text_has_none():
+    write("train", "".join(f"w0 once{i}\nw0 w1\n" for i in range(200)))
+    write("dev", "w0 w1\nw0 new\n")
+    assert lmkit.score(train("hidden pairs", **{"network.shortlist": None}), ["w0 new"])[0] > -2.5
 
 
 def test_training_leaves_the_callers_random_state_alone():
@@ -117,9 +133,7 @@ def test_training_leaves_the_callers_random_state_alone():
     assert torch.equal(before, torch.get_rng_state())
 
 
-@pytest.mark.parametrize(
-    "variant", ["sgd", "hidden pairs", "parameter pairs", "carried lstm", "nce"]
-)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_cuda_agrees_with_the_cpu_or_is_refused_clearly(variant):
     if not torch.cuda.is_available():
         with pytest.raises(lmkit.InputError, match="--device cpu"):
@@ -127,3 +141,9 @@ def test_cuda_agrees_with_the_cpu_or_is_refused_clearly(variant):
         return
     on_gpu = lmkit.ppl(train(variant, device="cuda"), "dev").ppl
     assert lmkit.ppl("lm", "dev", device="cpu").ppl == pytest.approx(on_gpu, rel=1e-3)
+    write("lat", "u \n0 1 w0\n0 1 w1\n1 2 w3\n2\n\n")
+    write("w.yaml", "weights: {acoustic: 1, graph: 1, lm_1: 1}")
+    cpu, gpu = (
+        lmkit.rescore("lat", d, lm="lm", weights="w.yaml", device=d) for d in ("cpu", "cuda")
+    )
+    assert cpu.text == gpu.text

@@ -15,7 +15,7 @@ from helpers import (
 import lmkit
 from lmkit.mixture import Mixture
 
-WIDE = {"beam": math.inf, "max_histories": 10**6, "merge_ngram": 0}
+WIDE = {"beam": math.inf, "max_histories": 10**6}
 
 
 def rescored(model, source="lat", **options):
@@ -84,5 +84,13 @@ def test_merging_keeps_every_path_in_few_states(options, copies):
 
 
 def test_a_dense_lattice_grows_by_a_bounded_factor():
-    [batch] = read(rescored(random_network(), dense(300, 12), beam=1000)).batches
+    [batch] = read(rescored(random_network(), dense(300, 12), beam=1000, max_histories=10)).batches
     assert batch.starts[-1] <= 300 * 10 + 2
+
+
+def test_the_search_knows_that_unknown_words_share_their_probability():
+    model = random_network()
+    model.network.weight.data[model.network.outputs[0]] = 5  # <unk> is likely, as a whole
+    write("lat", "u \n0 1 w0\n0 1 zzz\n1 2 w1\n2\n\n")
+    found = totals(rescored(model, max_histories=1, unk_words=10**30))["u"]
+    assert list(found) == [("w0", "w1")]

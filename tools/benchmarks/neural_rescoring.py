@@ -20,7 +20,6 @@ from lmkit.report.table import markdown
 from lmkit.text.sentences import Sentences
 
 RESCORE = "lmkit rescore lattices/eval --old-lm exp/first_pass"
-TUNE = "--tune lattices/dev --tune-ref data/dev/text"
 
 
 def timed(job: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
@@ -53,28 +52,40 @@ def list_scoring() -> float:
     return peer
 
 
+def error_rates() -> None:
+    """Each with KN5 and weights tuned on dev, and tested against the first."""
+    with_sum = lmkit.load("exp/lstm_2x200_vr")
+    with_sum.self_normalized = False
+    for name, lms, nbest in (
+        ("lists", ["exp/lstm_2x200"], 1000),
+        ("lattice", ["exp/lstm_2x200"], None),
+        ("vr_lists_self_normalised", ["exp/lstm_2x200_vr"], 1000),
+        ("vr_lists_exact", [with_sum], 1000),
+    ):
+        tuning = {"tune": "lattices/dev", "tune_ref": "data/dev/text", "nbest": nbest}
+        lmkit.rescore(
+            "lattices/eval", name, lm=["exp/kn5", *lms], old_lm="exp/first_pass", **tuning
+        )
+        rate = lmkit.wer("data/eval/text", name, against="lists")
+        print(f"{name}: WER {rate.wer:.2f}, p = {rate.comparison.p_value:.2f}")
+
+
 def main() -> None:
     work = Path(sys.argv[1]).resolve()
     with scratch():
         for target in (work / "exp", work / "data", RECIPE / "lattices"):
             Path(target.name).symlink_to(target)
         peer = list_scoring()
-        for name, options in {
-            "kn5": "--lm exp/kn5",
-            "lists": "--lm exp/kn5 --lm exp/lstm_2x200 --nbest 1000",
-            "self_normalised_lists": "--lm exp/kn5 --lm exp/lstm_2x200_vr --nbest 1000",
-            "lattice": "--lm exp/kn5 --lm exp/lstm_2x200",
-        }.items():
-            wer = run(f"{RESCORE} {options} {TUNE} --out {name}; lmkit wer data/eval/text {name}")
-            print(name, wer.output.splitlines()[0])
+        error_rates()
         run(
             "gunzip -c lattices/eval/lat.1.gz | "
             "lattice-determinize-pruned --acoustic-scale=0.1 ark:- ark:eval.ark"
         )
         kaldi, ours = race(
             "lattice-to-nbest --acoustic-scale=0.1 --n=1000 ark:eval.ark ark:/dev/null",
-            f"{RESCORE} {options} --weights lattice/weights.yaml --out out",
+            f"{RESCORE} --lm exp/kn5 --lm exp/lstm_2x200 --weights lattice/weights.yaml --out out",
             clean="rm -rf out",
+            repeats=1,
         )
     print(
         f"lattice-to-nbest {kaldi.seconds:.1f} s + PyTorch {peer:.1f} s; lmkit on lattices {ours}"
