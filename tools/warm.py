@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import lmkit
+import lmkit.cli.main
 
 LATTICE = "u \n0 1 a 1,2,1_1\n0 1 b 2,1,1\n1 0,0,\n\n"
 
@@ -20,11 +21,13 @@ def models(work: Path) -> None:
     tiny = {"network.hidden": 4, "schedule.epochs": 1}
     lmkit.train("rnn_sgd", work / "train", work / "rnn", overrides=tiny, device="cpu")
     lmkit.rescore(work / "lat.txt", work / "out", lm=work / "rnn", old_lm=work / "lm")
+    lmkit.plot([work / "rnn"], work / "curve.png")
 
 
 def hypotheses(work: Path) -> None:
     (work / "lat.txt").write_text(LATTICE)
     (work / "ref").write_text("u a\n")
+    lmkit.wer(work / "ref", work / "ref")
     for form in ("kaldi", "slf"):
         lmkit.convert(work / "lat.txt", work / form, form)
         lmkit.rescore(work / form, work / f"{form}.best")

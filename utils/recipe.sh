@@ -48,6 +48,26 @@ job() {
   "${launcher[@]}" "$@"
 }
 
+# each FUNCTION ITEM...: call the function on each item. Quick models are too small to use several
+# cores well, so they are dealt out to lanes that run side by side, on one core each.
+each() {
+  local items=("${@:2}") lanes=${nj:-$(getconf _NPROCESSORS_ONLN)} lane i pids=() failed=0
+  if [[ $size != quick ]] || ((lanes < 2 || ${#items[@]} < 2 || ngpu)); then
+    for i in "${items[@]}"; do "$1" "$i"; done
+    return
+  fi
+  for ((lane = 0; lane < lanes; lane++)); do
+    (
+      trap - INT # a background shell starts out deaf to Ctrl-C
+      export LMKIT_THREADS=1
+      for ((i = lane; i < ${#items[@]}; i += lanes)); do "$1" "${items[i]}"; done
+    ) &
+    pids+=($!)
+  done
+  for i in "${pids[@]}"; do wait "$i" || failed=1; done
+  return "$failed"
+}
+
 # save FILE COMMAND...: the command's output, in FILE only if it succeeds. It runs again only when
 # its words, or the files and model directories that they name, have changed.
 save() {
@@ -76,23 +96,26 @@ train_model() {
 
 # train_models FAMILY: each model of that family in --models, alone or as part of a mixture.
 train_models() {
-  local name family
-  for name in $(tr '+' '\n' < <(printf '%s\n' "${rows[@]}") | awk '!seen[$0]++'); do
+  local name family names=()
+  for name in $(printf '%s\n' "${rows[@]}" | tr + '\n' | awk '!seen[$0]++'); do
     family=$(lmkit config "$(conf "$name")" --key family)
-    if [[ $family == "$1" ]]; then train_model "$name"; fi
+    if [[ $family == "$1" ]]; then names+=("$name"); fi
   done
+  each train_model "${names[@]}"
 }
 
-# mix_models: each a+b in --models, with weights fitted on the held-out text.
+# mix_model A+B: with weights fitted on the held-out text.
+mix_model() {
+  local parts
+  IFS=+ read -ra parts <<<"$1"
+  job "$exp/$1/mix.log" lmkit mix "${parts[@]/#/"$exp"/}" --dev "$data/lm/valid.txt" --out "$exp/$1"
+}
+
+# mix_models: each mixture in --models.
 mix_models() {
-  local name parts
-  for name in "${rows[@]}"; do
-    IFS=+ read -ra parts <<<"$name"
-    if ((${#parts[@]} > 1)); then
-      job "$exp/$name/mix.log" lmkit mix "${parts[@]/#/"$exp"/}" \
-        --dev "$data/lm/valid.txt" --out "$exp/$name"
-    fi
-  done
+  local name names=()
+  for name in "${rows[@]}"; do if [[ $name == *+* ]]; then names+=("$name"); fi; done
+  each mix_model "${names[@]}"
 }
 
 # rescore_row ROW HYPS_DIR "DEV SET..." OPTION...: tune on HYPS_DIR/DEV, then apply to each set.
@@ -109,32 +132,35 @@ rescore_row() {
 
 # rescore_sets HYPS_DIR "DEV SET..." OPTION...: the first pass, every model and the oracle.
 rescore_sets() {
-  local name set
+  local set arguments=("$@")
+  # shellcheck disable=SC2317,SC2329 # called by each
+  with_model() { rescore_row "$1" "${arguments[@]}" --lm "$exp/$1"; }
   rescore_row first_pass "$1" "$2"
-  for name in "${rows[@]}"; do rescore_row "$name" "$@" --lm "$exp/$name"; done
+  each with_model "${rows[@]}"
   for set in $2; do
     job "$exp/oracle/decode_$set/oracle.log" lmkit oracle "$1/$set" "$data/$set/text" \
       --out "$exp/oracle/decode_$set"
   done
 }
 
-# perplexity MODEL TEXT: also with the state carried, if the model was trained that way.
-perplexity() {
-  local ppl=(lmkit ppl "$exp/$1" "$data/lm/$2.txt" --json)
-  save "$exp/$1/ppl_$2.json" "${ppl[@]}"
-  if grep -q '"context": "carry"' "$exp/$1/lmkit.json"; then
-    save "$exp/$1/ppl_$2_carried.json" "${ppl[@]}" --context carry
-  fi
+# perplexities MODEL: on each of $texts; also with the state carried, if it was trained that way.
+perplexities() {
+  local text ppl
+  for text in $texts; do
+    ppl=(lmkit ppl "$exp/$1" "$data/lm/$text.txt" --json)
+    save "$exp/$1/ppl_$text.json" "${ppl[@]}"
+    if grep -q '"context": "carry"' "$exp/$1/lmkit.json"; then
+      save "$exp/$1/ppl_${text}_carried.json" "${ppl[@]}" --context carry
+    fi
+  done
 }
 
 # score_sets "TEXT..." "SET...": perplexities on $data/lm/TEXT.txt, WERs, curves and the table.
 score_sets() {
-  local name text set curves=("$exp"/*/curve.jsonl)
+  local texts=$1 text set curves=("$exp"/*/curve.jsonl)
   if [[ -f ${curves[0]} ]]; then lmkit plot "${curves[@]%/*}" --out "$exp/curves.png"; fi
-  for name in first_pass "${rows[@]}"; do
-    if [[ $name == first_pass && ! -f $exp/$name/lmkit.json ]]; then continue; fi
-    for text in $1; do perplexity "$name" "$text"; done
-  done
+  if [[ -f $exp/first_pass/lmkit.json ]]; then perplexities first_pass; fi
+  each perplexities "${rows[@]}"
   for set in $2; do
     for text in "$exp"/*/"decode_$set/text"; do
       if [[ ! -f $text ]]; then continue; fi

@@ -45,6 +45,7 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         trainer = Trainer(config, rows, dev, len(vocab), device)
+        trainer.name = job.out.path.absolute().name
         if saved := load_checkpoint(path, job.out.source):
             trainer.load_state_dict(saved)
             write_curve()

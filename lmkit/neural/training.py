@@ -65,6 +65,7 @@ class Trainer:
         self.dev = Streams(dev, _DEV_STREAMS, _DEV_STEPS, self.reset)
         self.state = self.network.start(config.batch.streams)
         self.position = Position()
+        self.name = "Training"  # in log lines
         self.best: dict[str, torch.Tensor] = {}  # the weights with the lowest held-out loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -108,7 +109,9 @@ class Trainer:
             self.state = self.network.start(batch.streams)
         self.network.train()
         saved = clock = time.monotonic()
-        with progress(f"Epoch {epoch + 1}", (len(streams) - at.chunk) * size, "tokens") as advance:
+        with progress(
+            f"{self.name}: epoch {epoch + 1}", (len(streams) - at.chunk) * size, "tokens"
+        ) as advance:
             while at.chunk < len(streams):
                 at.loss += self.step(streams) * size / streams.tokens
                 at.chunk += 1
@@ -157,7 +160,7 @@ class Trainer:
         }
         self.position = Position(seconds=point["seconds"], curve=[*at.curve, point])
         log.info(
-            "Epoch %(epoch)d: rate %(rate).3g, train loss %(train_loss).3f, "
+            "%(name)s: epoch %(epoch)d, rate %(rate).3g, train loss %(train_loss).3f, "
             "dev ppl %(dev_ppl).2f, %(seconds).0f s",
-            point,
+            point | {"name": self.name},
         )
