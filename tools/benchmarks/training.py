@@ -1,9 +1,11 @@
 """Full-softmax training speed on PTB against a plain float32 PyTorch loop.
 
-Each side runs in a process of its own, with the same network, batch and optimizer.
+Each side runs in a process of its own, with the same network, batch and optimizer. The
+figure is the median of three turns.
 """
 
 import itertools
+import statistics
 import sys
 import time
 from collections.abc import Iterator
@@ -20,7 +22,7 @@ from lmkit.report.table import markdown
 from lmkit.text.sentences import read_sentences
 
 CASES = {"RNN 512, 128 x 16": "rnn_adam", "RNN 512, 32 x 8": "rnn_sgd", "LSTM 2x200": "lstm_2x200"}
-WARM_UP, SECONDS = 1.5, 3.0
+WARM_UP, SECONDS = 1.0, 2.0
 
 
 def load_config(name: str, **overrides: object) -> Config:
@@ -59,9 +61,9 @@ def main() -> None:
     with scratch():
         run(f"'{RECIPE}/run.sh' --work . --stop-stage 1")
         for label, name in CASES.items():
-            plain, ours = (
-                float(run(f"python '{__file__}' {s} {name}").output) for s in ("plain", "lmkit")
-            )
+            commands = [f"python '{__file__}' {side} {name}" for side in ("plain", "lmkit")]
+            turns = [[float(run(command).output) for command in commands] for _ in range(3)]
+            plain, ours = map(statistics.median, zip(*turns))
             table.append([label, f"{plain:,.0f}", f"{ours:,.0f}", f"{ours / plain:.2f}x"])
     print("\n".join(markdown(table)))
 
