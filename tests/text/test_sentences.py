@@ -23,7 +23,7 @@ CLEAN = "the cat\u00a0sat down\n手機 ok\n"
         ("a", CLEAN.replace(" ", " \t ").replace("\n", " \n \n\n")),
         ("a", CLEAN.strip()),
         ("a", "<s> the cat\u00a0sat down </s>\n<S> 手機 ok\n"),
-        ("a.gz", gzip.compress(CLEAN.encode())),
+        ("a.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("no-suffix", lzma.compress(CLEAN.encode())),
     ],
 )
@@ -41,8 +41,8 @@ def test_files_as_people_save_them_read_alike(name, content):
         ("a", "ok\n".encode("utf-16-le"), "a:1: a NUL byte"),
         ("a", "ok\n\na </s> b\n", "a:3: </s> inside"),
         ("a", "utt-1 a b\nutt-2 b a\nutt-3 a\n", "--ids"),
-        ("a.gz", gzip.compress(b"a b c\n" * 99)[:-12], "cut off"),
-        ("a.gz", gzip.compress(b"a b c\n" * 99)[:10] + b"\xff" * 30, "damaged"),
+        ("a.gz", gzip.compress(b"a b c\n" * 99, mtime=0)[:-12], "cut off"),
+        ("a.gz", gzip.compress(b"a b c\n" * 99, mtime=0)[:10] + b"\xff" * 30, "damaged"),
     ],
 )
 def test_bad_text_is_named(name, content, message):
