@@ -4,4 +4,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/install.sh
+export OMP_NUM_THREADS=1 # there is a test worker for each core
 PATH=$PWD/.venv/bin:$PATH exec python -m pytest -n auto "$@"
