@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from lmkit.arrays import Floats, Ints, row_sums
+from lmkit.arrays import Floats, Ints
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import Vocabulary
 
@@ -59,8 +59,7 @@ class StepScorer(SentenceScorer, Protocol):
         """A stepper that takes indices into `words`. It is used by one thread."""
 
     def score(self, sentences: Sentences) -> Floats:
-        offsets = sentences.rows.offsets + np.arange(len(sentences) + 1)
-        return row_sums(self.score_tokens(sentences), offsets)
+        return sentences.per_sentence(self.score_tokens(sentences))
 
 
 class StateTable:

@@ -2,7 +2,6 @@
 
 import io
 import subprocess
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from lmkit.arrays import Floats
 from lmkit.errors import InputError
 from lmkit.files import read_fields, read_lines
 from lmkit.hyps.columns import to_score
-from lmkit.text.transcripts import duplicate_id
+from lmkit.text.transcripts import check_unique, duplicate_id
 
 
 class Utterance(Protocol):
@@ -76,9 +75,7 @@ def list_utterances(path: Path, allow_commands: bool) -> tuple[list[Utterance], 
         lists, utterances = [path], _from_lhotse(path)
     if not utterances:
         raise InputError(f"{path} lists no audio.")
-    [(utt, times)] = Counter(utterance.id for utterance in utterances).most_common(1)
-    if times > 1:
-        raise duplicate_id(path, utt)
+    check_unique((utterance.id for utterance in utterances), path)
     for utt, file in ((u.id, file) for u in utterances for file in u.files()):
         if file.endswith("|") and not allow_commands:
             raise InputError(

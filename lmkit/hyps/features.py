@@ -29,6 +29,11 @@ def weighted(scores: Scores, weights: Mapping[str, float]) -> Floats:
     return total
 
 
+def graph_with_lm(scores: Scores) -> Floats:
+    """The first pass's whole graph score, whether or not its LM is known apart."""
+    return weighted(scores, {GRAPH: 1.0, LM: 1.0})
+
+
 def standard_weights(scores: Scores, lm_scale: float) -> Weights:
     """Kaldi's convention: acoustic / lm_scale + the other scores."""
     weights = {name: 1.0 for name in scores if name not in (TOTAL, UNKS)}

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,7 @@ from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.openfst import MAGIC
 from lmkit.hyps.words import WordTable, find_words_file
 from lmkit.outputs import OutputDir, digest
-from lmkit.text.transcripts import duplicate_id, write_transcripts
+from lmkit.text.transcripts import check_unique, write_transcripts
 from lmkit.threads import imap
 
 log = logging.getLogger(__name__)
@@ -147,9 +146,7 @@ def _in_file(path: Path, specifier: str | None) -> tuple[str, list[Path]]:
 def _checked(hyps: Hypotheses) -> Hypotheses:
     if not hyps.batches:
         raise InputError(f"{hyps.path} holds no hypotheses. Check the first pass's logs.")
-    [(utt, times)] = Counter(hyps.utts).most_common(1)
-    if times > 1:
-        raise duplicate_id(hyps.path, utt)
+    check_unique(hyps.utts, hyps.path)
     if len({frozenset(batch.scores) for batch in hyps.batches}) > 1:
         raise InputError(f"The parts of {hyps.path} have different scores. Give them apart.")
     if empty := sorted(u for b in hyps.batches if isinstance(b, Lattices) for u in b.empty):

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from lmkit.arrays import Floats, Ints, row_sums
+from lmkit.arrays import Floats, Ints
 from lmkit.neural.batches import Streams
 from lmkit.neural.config import NetworkConfig
 from lmkit.neural.inference import Engine
@@ -46,11 +46,11 @@ class NeuralModel(StepScorer):
         if not carry:
             return self._score_apart(sentences, exact=True)
         stream = Streams(sentences.encode(self.vocab), 1, _CARRY_STEPS, reset=False)
-        return self.engine.score_streams(stream)[0]
+        return self.engine.score_streams(stream).scores
 
     def score(self, sentences: Sentences) -> Floats:
         scores = self._score_apart(sentences, exact=not self.self_normalized)
-        return row_sums(scores, sentences.rows.offsets + np.arange(len(sentences) + 1))
+        return sentences.per_sentence(scores)
 
     def _score_apart(self, sentences: Sentences, exact: bool) -> Floats:
         rows, engine = sentences.encode(self.vocab), self.engine

@@ -7,8 +7,8 @@ import numpy as np
 
 from lmkit.arrays import Floats, owners
 from lmkit.errors import InputError, examples
-from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, RESERVED, WORDS, weighted
+from lmkit.hyps.collection import Hypotheses
+from lmkit.hyps.features import ACOUSTIC, LM, RESERVED, WORDS, graph_with_lm
 from lmkit.hyps.nbest import NBest
 from lmkit.rescore.scoring import Rescorer, sentence_scores
 from lmkit.rescore.weighting import lm_in_graph
@@ -30,7 +30,7 @@ def check_weights_are_known(
         raise InputError(
             f"{hyps.path} has no '{ACOUSTIC}' column for --lm-scale to scale. Name one."
         )
-    if hyps.format == "slf" and not models and not _held(hyps.batches[0]).any():
+    if hyps.format == "slf" and not models and not graph_with_lm(hyps.batches[0].scores).any():
         log.warning("%s has no LM scores: without --lm, this is the best acoustic path", hyps.path)
     beside = bool(models) and lm_in_graph(scores) and not old_named
     if beside and not tuned:
@@ -78,17 +78,15 @@ def check_models(rescorer: Rescorer) -> None:
                 f"({examples(words[i] for i in commonest)}). Train it on text in the same case "
                 "and units as the hypotheses, or check that words.txt is their own."
             )
-    if old and not (lm_in_graph(sample[0].scores) or any(_held(lists).any() for lists in sample)):
+    if old and not (
+        lm_in_graph(sample[0].scores) or any(graph_with_lm(lists.scores).any() for lists in sample)
+    ):
         raise InputError(f"{hyps.path} has no LM score to subtract. Leave out --old-lm.")
     if old and _is_foreign(sample, [sentence_scores(old, lists.sentences) for lists in sample]):
         raise InputError(
             f"The scores of --old-lm do not show in the graph costs of {hyps.path}. Either it is "
             "not the LM last applied to them, or the words.txt is another graph's: check both."
         )
-
-
-def _held(lists: Batch) -> Floats:
-    return weighted(lists.scores, {GRAPH: 1.0, LM: 1.0})
 
 
 def _is_foreign(sample: list[NBest], scores: list[Floats]) -> bool:
@@ -104,6 +102,8 @@ def _is_foreign(sample: list[NBest], scores: list[Floats]) -> bool:
     def spread(lists: NBest, values: Floats) -> float:
         return float(((values - values[lists.offsets[owners(lists.offsets)]]) ** 2).sum())
 
-    before = sum(spread(lists, _held(lists)) for lists in sample)
-    after = sum(spread(lists, _held(lists) - old) for lists, old in zip(sample, scores))
+    before = sum(spread(lists, graph_with_lm(lists.scores)) for lists in sample)
+    after = sum(
+        spread(lists, graph_with_lm(lists.scores) - old) for lists, old in zip(sample, scores)
+    )
     return after > before

@@ -10,7 +10,7 @@ import numpy as np
 from lmkit.arrays import Bools, Floats, Ints, row_sums
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, LM, UNKS, weighted
+from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, LM, UNKS, graph_with_lm
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.rescore.beam_search import Search, search
@@ -56,7 +56,7 @@ class Rescorer:
     def __call__(self, batch: Batch) -> Batch:
         if self.old:
             batch, old = self._apply(self.old, batch, np.zeros(len(self.hyps.table.words) + 1))
-            rest = weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}) - old
+            rest = graph_with_lm(batch.scores) - old
             batch = replace(batch, scores=batch.scores | {GRAPH: rest, LM: old})
         # Searches go first, while the lattices are small.
         for name, model in sorted(self.models.items(), key=lambda item: _is_exact(item[1])):
@@ -82,7 +82,7 @@ class Rescorer:
         behind = untuned(batch, [_NEW])
         ahead = untuned(batch, []) | dict.fromkeys(self.models, 0.0)
         behind |= dict.fromkeys(self.models, 0.0)
-        if not weighted(batch.scores, {GRAPH: 1.0, LM: 1.0}).any():
+        if not graph_with_lm(batch.scores).any():
             # Acoustic scores alone say too little of the path ahead, and come with no scale.
             ahead, behind[ACOUSTIC] = {}, min(behind[ACOUSTIC], 1 / KALDI_LM_SCALE)
         return search(batch, stepper, self.search, ahead, behind, behind[_NEW])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmkit.arrays import Ints, Ragged, offsets_of
+from lmkit.arrays import Floats, Ints, Ragged, offsets_of, row_sums
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike, read_blocks, split_words
 from lmkit.text.spans import Fields, intern
@@ -53,6 +53,10 @@ class Sentences:
     def per_token(self, by_word: np.ndarray, end: object) -> np.ndarray:
         """A value for each word of each sentence, and `end` for each sentence end."""
         return np.insert(by_word[self.rows.values], self.rows.offsets[1:], np.asarray(end))
+
+    def per_sentence(self, by_token: Floats) -> Floats:
+        """The sum over each sentence's words and its end."""
+        return row_sums(by_token, self.rows.offsets + np.arange(len(self) + 1))
 
 
 Text = PathLike | Sentences | Iterable[str | Sequence[str]]

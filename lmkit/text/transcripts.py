@@ -1,7 +1,8 @@
 """Words by utterance id: `utt-id words` files, Kaldi data directories and lhotse manifests."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lmkit.errors import InputError
@@ -33,6 +34,12 @@ def read_transcripts(path: PathLike) -> Transcripts:
 
 def write_transcripts(path: PathLike, transcripts: Mapping[str, Sequence[str]]) -> None:
     write_lines(path, (" ".join((utt, *words)) for utt, words in transcripts.items()))
+
+
+def check_unique(utts: Iterable[str], where: object) -> None:
+    for utt, times in Counter(utts).most_common(1):
+        if times > 1:
+            raise duplicate_id(where, utt)
 
 
 def duplicate_id(where: object, utt: str) -> InputError:
