@@ -47,7 +47,7 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     chosen = Weighting.read(job.weights) if job.weights else None
     models = {name: load(model, job.device) for name, model in job.lms.items()}
     old = job.old.load(found.table, job.device) if job.old else None
-    rescorer = Rescorer(found, models, old, job.unk_words, job.search)
+    rescorer = Rescorer(found, models, old, job.unk_words, job.search, job.write_hyps)
 
     scored: Iterable[Batch] = _scored(rescorer, job)  # lazy: only a tuning set is held whole
     by_fold: Folds = []

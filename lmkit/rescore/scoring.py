@@ -22,6 +22,7 @@ from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK
 
 DEFAULT_UNK_WORDS = 10_000
+PATHS = 1000  # of each lattice, for a model that scores only whole sentences
 _NEW = "the model being applied"
 
 
@@ -34,6 +35,7 @@ class Rescorer:
     old: StepScorer | Grammar | None = None
     unk_words: int | None = None
     search: Search = field(default_factory=Search)
+    aligned: bool = False  # whether paths taken from lattices keep their alignments
 
     @cached_property
     def unknown(self) -> dict[str, Bools]:
@@ -58,8 +60,9 @@ class Rescorer:
             batch, old = self._apply(self.old, batch, np.zeros(len(self.hyps.table.words) + 1))
             rest = graph_with_lm(batch.scores) - old
             batch = replace(batch, scores=batch.scores | {GRAPH: rest, LM: old})
-        # Searches go first, while the lattices are small.
-        for name, model in sorted(self.models.items(), key=lambda item: _is_exact(item[1])):
+        for name, model in sorted(self.models.items(), key=lambda item: _turn(item[1])):
+            if isinstance(batch, Lattices) and not isinstance(model, StepScorer):
+                batch = self._best_paths(batch)
             log_share = -math.log(self.shares[name]) * self.unknown[name]
             batch, score = self._apply(model, batch, log_share)
             batch = replace(batch, scores=batch.scores | {name: score})
@@ -68,16 +71,25 @@ class Rescorer:
             batch = replace(batch, scores=batch.scores | {UNKS: unks})
         return batch
 
+    def _best_paths(self, lattices: Lattices) -> NBest:
+        """Lists for the models that need whole sentences, chosen with the help of the others."""
+        applied = [name for name in self.models if name in lattices.scores]
+        if not applied and not graph_with_lm(lattices.scores).any():
+            raise InputError(
+                f"{self.hyps.path} has no LM scores by which to choose paths for a whole-sentence "
+                "model. Add an n-gram as another --lm."
+            )
+        return lattices.nbest(untuned(lattices, applied), PATHS, self.aligned)
+
     def _apply(
         self, model: SentenceScorer | Grammar, batch: Batch, by_word: Floats
     ) -> tuple[Batch, Floats]:
         """The model's scores, plus an amount for each word."""
         if isinstance(batch, NBest):
             return batch, sentence_scores(model, batch.sentences) + _sum_over_words(batch, by_word)
-        if not isinstance(model, StepScorer | Grammar):
-            raise InputError(f"{model} scores only whole sentences. Pass --nbest N.")
+        assert isinstance(model, StepScorer | Grammar)
         stepper = _Offset(model.stepper(batch.words), by_word)
-        if _is_exact(model):
+        if isinstance(model, Grammar) or model.finite:
             return expand(batch, stepper)
         behind = untuned(batch, [_NEW])
         ahead = untuned(batch, []) | dict.fromkeys(self.models, 0.0)
@@ -107,8 +119,9 @@ class _Offset:
         return self.inner.vectors(states)
 
 
-def _is_exact(model: SentenceScorer | Grammar) -> bool:
-    return not isinstance(model, StepScorer) or model.finite
+def _turn(model: SentenceScorer) -> int:
+    """Searches go first, while the lattices are small; whole-sentence models go last."""
+    return model.finite if isinstance(model, StepScorer) else 2
 
 
 def sentence_scores(model: SentenceScorer | Grammar, sentences: Sentences) -> Floats:
