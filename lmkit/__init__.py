@@ -23,6 +23,7 @@ _VERBS = {
     "decode": "lmkit.decoding.first_pass",
     "convert": "lmkit.hyps.formats",
     "rescore": "lmkit.rescore.pipeline",
+    "merge": "lmkit.rescore.shards",
     "oracle": "lmkit.metrics.oracle",
     "wer": "lmkit.metrics.wer",
     "report": "lmkit.report.table",

@@ -106,3 +106,11 @@ def rescore(**arguments: Any) -> None:
     Without --lm, that is the first pass.
     """
     lmkit.rescore(**{name: value for name, value in arguments.items() if value is not None})
+
+
+@click.command()
+@click.argument("shards", nargs=-1, required=True)
+@options.out
+def merge(**arguments: Any) -> None:
+    """Join the results of `lmkit rescore --shard I/N` into that of one job."""
+    lmkit.merge(**arguments)

@@ -17,6 +17,7 @@ COMMANDS = (
     hypotheses.decode,
     hypotheses.convert,
     hypotheses.rescore,
+    hypotheses.merge,
     results.oracle,
     results.wer,
     results.report,
