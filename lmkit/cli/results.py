@@ -11,8 +11,16 @@ from lmkit.cli import options
 @click.command()
 @click.argument("ref")
 @click.argument("hyp")
+@click.option(
+    "--preset",
+    type=click.Choice(["hub5", "babel", "nist"]),
+    help="Score by an evaluation's rules; nist is optional words and fragments alone.",
+)
+@click.option("--glm", metavar="FILE", help="Spelling rules.  [default for hub5: glm beside REF]")
 @click.option("--cer", is_flag=True, help="Count characters, without spaces, in place of words.")
 @click.option("--case-sensitive", is_flag=True, help="Count letter case as a difference.")
+@click.option("--subset", metavar="REGEX", help="Score only the ids that start with a match.")
+@click.option("--utts", metavar="FILE", help="Score only the listed utterances or recordings.")
 @click.option(
     "--missing",
     type=click.Choice(["error", "empty"]),
@@ -24,7 +32,10 @@ from lmkit.cli import options
 @click.option("--alignments", metavar="FILE", help="Write each utterance's alignment.")
 @options.as_json
 def wer(as_json: bool, **arguments: Any) -> None:
-    """Print the word error rate. REF and HYP have 'utt-id words' lines."""
+    """Print the word error rate.
+
+    REF is 'utt-id words' lines, a .trn or a .stm file; HYP is 'utt-id words', .trn or .ctm.
+    """
     options.show(lmkit.wer(**arguments), as_json)
 
 

@@ -8,13 +8,19 @@ import numpy as np
 from lmkit.arrays import Ints
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike
-from lmkit.text.transcripts import Transcripts, read_transcripts
+from lmkit.metrics.nist.markup import required
+from lmkit.metrics.pairing import References
+from lmkit.text.transcripts import Transcripts
 from lmkit.text.vocabulary import WordIndex
 
 
 def read_references(path: PathLike, utts: Sequence[str]) -> Transcripts:
-    """Transcripts that cover all of `utts`."""
-    references = read_transcripts(path)
+    """A transcript for each of `utts`. From trn and STM, only the words that must be there."""
+    found = References(path)
+    plain = list if found.form == "text" else required
+    references = {
+        utt: plain(found.words[i]) for utt, i in found.find(utts).items() if not found.is_ignored(i)
+    }
     if missing := [utt for utt in utts if utt not in references]:
         raise InputError(
             f"{len(missing)} of {len(utts)} utterances have no reference in {path} "

@@ -1,27 +1,25 @@
-"""Word and character error rates, at unit costs."""
+"""Word and character error rates, at unit costs or by NIST's rules."""
 
-import logging
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-import jiwer
 import numpy as np
 
 from lmkit.arrays import Ints
-from lmkit.errors import InputError, examples
-from lmkit.files import PathLike, bare, split_words
-from lmkit.metrics.significance import Comparison, compare, interval
+from lmkit.errors import InputError
+from lmkit.files import PathLike
+from lmkit.metrics import alignment
+from lmkit.metrics.alignment import Alignment
+from lmkit.metrics.nist.presets import Rules
+from lmkit.metrics.pairing import References, Source, Transcribed
+from lmkit.metrics.significance import Comparison, MatchedPairs, compare, interval, matched_pairs
 from lmkit.outputs import write_lines
-from lmkit.text.transcripts import Transcripts, read_transcripts
+from lmkit.text.transcripts import text_file
 
-Transcribed = PathLike | Mapping[str, str | Sequence[str]]
-
-_MARKS = {"equal": "", "substitute": "S", "delete": "D", "insert": "I"}
-
-log = logging.getLogger(__name__)
+_UNITS = {
+    "character": "Each character but the space is a token",
+    "mixed": "Each non-ASCII character is a token, and so is each run of ASCII",
+}
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,9 @@ class ErrorRate:
     utterances: int
     wrong_utterances: int
     interval: tuple[float, float]  # 95%, by bootstrap over utterances
-    unit: str
+    unit: str  # word, character or mixed
     comparison: Comparison | None = None
+    matched_pairs: MatchedPairs | None = None
 
     def __str__(self) -> str:
         name, (low, high) = "WER" if self.unit == "word" else "CER", self.interval
@@ -48,7 +47,12 @@ class ErrorRate:
             f"95% interval {low:.2f} to {high:.2f}",
         ]
         if self.unit != "word":
-            lines.append("Each character but the space is a token")
+            lines.append(_UNITS[self.unit])
+        if test := self.matched_pairs:
+            lines.append(
+                f"Matched pairs: Z = {test.z:.3f} over {test.segments} segments, "
+                f"p = {test.p_value:.4f}"
+            )
         if other := self.comparison:
             low, high = other.interval
             lines.append(
@@ -62,106 +66,80 @@ def wer(
     ref: Transcribed,
     hyp: Transcribed,
     *,
+    preset: str | None = None,
+    glm: PathLike | None = None,
     cer: bool = False,
     case_sensitive: bool = False,
+    subset: str | None = None,
+    utts: PathLike | None = None,
     missing: str = "error",
     against: Transcribed | None = None,
     alignments: PathLike | None = None,
 ) -> ErrorRate:
     """Score hypotheses against references: files, or mappings from utterance id to words."""
-    references = _read(ref)
-
-    def tokens(transcripts: Transcripts) -> list[list[str]]:
-        rows = (transcripts.get(utt, []) for utt in references)
-        rows = rows if case_sensitive else ([word.lower() for word in row] for row in rows)
-        return [list("".join(row)) for row in rows] if cer else list(rows)
-
-    def align(system: Transcribed) -> jiwer.WordOutput:
-        hypotheses = _read(system)
-        _check_coverage(references, hypotheses, _name(ref), _name(system), missing)
-        # jiwer would split strings by rules of its own, so it is handed the tokens as a transform.
-        given: list[Any] = [lambda _: truth, lambda _: tokens(hypotheses)]
-        return jiwer.process_words([""] * len(truth), [""] * len(truth), *given)
-
-    truth = tokens(references)
-    lengths = np.array([len(row) for row in truth], np.int64)
-    if not lengths.sum():
-        raise InputError(f"{_name(ref)} has no words. Give lines of the form 'utt-id words'.")
-    aligned = align(hyp)
-    errors = _errors(aligned)
+    references = References(ref)
+    file = None if isinstance(ref, Mapping) else text_file(ref)
+    rules = Rules.choose(file, preset, glm, cer, case_sensitive)
+    systems = [Source(system) for system in (hyp, against) if system is not None]
+    scorer = _Scorer(references, references.select(subset, utts), rules, systems, missing)
+    aligned, *others = map(scorer.align, systems)
+    errors, words = _counts(aligned)
+    if not words.sum():
+        raise InputError(f"{references.name} has no words. Give lines of the form 'utt-id words'.")
+    ops = "".join(row.ops for row in aligned)
     result = ErrorRate(
-        wer=float(100 * errors.sum() / lengths.sum()),
+        wer=float(100 * errors.sum() / words.sum()),
         errors=int(errors.sum()),
-        words=int(lengths.sum()),
-        sub=aligned.substitutions,
-        del_=aligned.deletions,
-        ins=aligned.insertions,
+        words=int(words.sum()),
+        sub=ops.count("S"),
+        del_=ops.count("D"),
+        ins=ops.count("I"),
         utterances=len(errors),
         wrong_utterances=int(np.count_nonzero(errors)),
-        interval=interval(errors, lengths),
-        unit="character" if cer else "word",
-        comparison=None if against is None else compare(errors, _errors(align(against)), lengths),
+        interval=interval(errors, words),
+        unit="word" if not cer else "mixed" if scorer.nist else "character",
     )
+    for other in others:
+        other_errors, other_words = _counts(other)
+        result = replace(
+            result,
+            comparison=compare(errors, other_errors, words, other_words),
+            matched_pairs=matched_pairs(aligned, other) if scorer.nist else None,
+        )
     if alignments:
-        write_lines(alignments, _alignment_lines(list(references), aligned))
+        rows = zip(scorer.chosen, aligned)
+        write_lines(alignments, (line for i, row in rows for line in row.lines(references.utts[i])))
     return result
 
 
-def _name(source: Transcribed) -> str:
-    return "the given transcripts" if isinstance(source, Mapping) else str(source)
+class _Scorer:
+    """Aligns systems with the chosen references, all by the same rules."""
+
+    def __init__(
+        self, refs: References, chosen: list[int], rules: Rules, systems: list[Source], missing: str
+    ) -> None:
+        self.refs, self.chosen, self.rules, self.missing = refs, chosen, rules, missing
+        self.nist = bool(rules.preset) or any(file.form != "text" for file in (refs, *systems))
+        self.tokens = rules.tokenizer() if self.nist else self._plain_tokens
+        rewrite = rules.rewriter(refs.form, "ref")
+        self.truth = [self.tokens(rewrite(refs.words[i])) for i in chosen]
+
+    def align(self, system: Source) -> list[Alignment]:
+        paired = self.refs.pair(system, self.rules.rewriter(system.form, "hyp"))
+        if self.missing != "empty":
+            self.refs.check_covered(self.chosen, paired, system)
+        hyps = [self.tokens(paired.get(i, [])) for i in self.chosen]
+        if not self.nist:
+            return alignment.align(self.truth, hyps) if any(self.truth) else []
+        from lmkit.metrics.nist import sclite  # numba is slow to import
+
+        return sclite.align(self.truth, hyps, lenient=bool(self.rules.preset))
+
+    def _plain_tokens(self, words: Sequence[str]) -> Sequence[str]:
+        words = words if self.rules.case_sensitive else [word.lower() for word in words]
+        return list("".join(words)) if self.rules.cer else words
 
 
-def _read(source: Transcribed) -> Transcripts:
-    if isinstance(source, Mapping):
-        return {
-            u: split_words(w.encode()) if isinstance(w, str) else list(w) for u, w in source.items()
-        }
-    if bare(source).suffix in (".trn", ".stm", ".ctm"):
-        raise InputError(f"{source}: NIST's formats are not supported. Give 'utt-id words' lines.")
-    return read_transcripts(source)
-
-
-def _check_coverage(
-    references: Transcripts, hypotheses: Transcripts, ref: str, hyp: str, missing: str
-) -> None:
-    absent = [utt for utt in references if utt not in hypotheses]
-    if absent and missing != "empty":
-        raise InputError(
-            f"{len(absent)} of {len(references)} utterances in {ref} have no hypothesis in {hyp} "
-            f"({examples(absent, 3)}). Rescore the whole set, or pass --missing empty to count "
-            "their words as deletions."
-        )
-    if extra := [utt for utt in hypotheses if utt not in references]:
-        log.warning(
-            "%d hypotheses in %s have no reference, and are not scored (%s)",
-            len(extra), hyp, examples(extra, 3),
-        )  # fmt: skip
-
-
-def _errors(aligned: jiwer.WordOutput) -> Ints:
-    def size(chunk: jiwer.AlignmentChunk) -> int:
-        return max(chunk.ref_end_idx - chunk.ref_start_idx, chunk.hyp_end_idx - chunk.hyp_start_idx)
-
-    return np.array([sum(size(c) for c in row if c.type != "equal") for row in aligned.alignments])
-
-
-def _alignment_lines(utts: list[str], aligned: jiwer.WordOutput) -> Iterator[str]:
-    for utt, ref, hyp, chunks in zip(
-        utts, aligned.references, aligned.hypotheses, aligned.alignments
-    ):
-        columns = [
-            (*pair, _MARKS[chunk.type])
-            for chunk in chunks
-            for pair in zip_longest(
-                ref[chunk.ref_start_idx : chunk.ref_end_idx],
-                hyp[chunk.hyp_start_idx : chunk.hyp_end_idx],
-                fillvalue="***",
-            )
-        ]
-        for row, label in enumerate(("ref", "hyp", "op ")):
-            cells = (c[row] + " " * (max(map(_width, c)) - _width(c[row])) for c in columns)
-            yield f"{utt} {label} {' '.join(cells)}".rstrip(" ")
-
-
-def _width(token: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in token)
+def _counts(aligned: Sequence[Alignment]) -> tuple[Ints, Ints]:
+    """Each utterance's errors and reference words."""
+    return np.array([row.errors for row in aligned]), np.array([row.words for row in aligned])

@@ -1,0 +1,1 @@
+"""Scoring as NIST's tools do it: their file formats, text rules and alignment."""
