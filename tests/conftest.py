@@ -14,6 +14,11 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("LMKIT_NO_SKIPS") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session", name="unavailable")
+def unavailable_fixture():
+    return unavailable
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
