@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import zip_longest
 
 import numpy as np
 
@@ -69,12 +69,9 @@ def matched_pairs(ours: Sequence[Alignment], theirs: Sequence[Alignment]) -> Mat
 
 
 def _segments(ours: str, theirs: str) -> Iterator[int]:
-    """The difference in errors over each stretch that two words right in both systems close.
-
-    As in sc_stats, the utterance ends where the first system's alignment does.
-    """
+    """The difference in errors over each stretch that two words right in both systems close."""
     own = other = right = 0
-    for a, b in zip(_WORDS.findall(ours), chain(_WORDS.findall(theirs), repeat(""))):
+    for a, b in zip_longest(_WORDS.findall(ours), _WORDS.findall(theirs), fillvalue=""):
         own, other = own + len(a.rstrip("C")), other + len(b.rstrip("C"))
         right = right + 1 if a == b == "C" else int(a.endswith("C") and b.endswith("C"))
         if right == 2 and own + other:

@@ -12,7 +12,8 @@ from lmkit.metrics.nist.markup import CLOSE, NOTHING, OPEN, OR, is_optional
 from lmkit.text.vocabulary import WordIndex
 
 _OPEN, _OR, _CLOSE, _NOTHING = range(4)  # token ids; words follow
-_WHOLE, _PREFIX, _SUFFIX = range(3)  # how much of a word a token must match
+# How much of a word a token must match. To sclite, `(-ing)` is a fragment only against another.
+_WHOLE, _WEAK_SUFFIX, _SUFFIX, _PREFIX = range(4)
 # sclite adds in single precision, and the rounding of the smallest cost decides some ties.
 _SUBSTITUTE, _SKIP, _SKIP_OPTIONAL, _SKIP_NOTHING = np.array([4, 3, 2, 0.001], np.float32)
 _C, _S, _D, _I = b"CSDI"
@@ -29,7 +30,7 @@ def align(
     skip = np.where(optional, _SKIP_OPTIONAL, _SKIP)
     skip[_NOTHING] = _SKIP_NOTHING
     stems = [word[1:-1] if strip else word for word, strip in zip(index, optional)]
-    parts = np.array([_part(stem) if lenient else _WHOLE for stem in stems])
+    parts = np.array([_part(*forms) if lenient else _WHOLE for forms in zip(index, stems)])
     spelled = [stem.encode() for stem in stems]
     letters = np.frombuffer(b"".join(spelled), np.uint8), offsets_of(list(map(len, spelled)))
     steps, ends = _align(
@@ -41,10 +42,12 @@ def align(
     return [Alignment(ops[a:b], ref[a:b], hyp[a:b]) for a, b in pairwise(ends.tolist())]
 
 
-def _part(stem: str) -> int:
-    if len(stem) < 2:
+def _part(word: str, stem: str) -> int:
+    if len(stem) < 2 or "-" not in (stem[0], stem[-1]):
         return _WHOLE
-    return _SUFFIX if stem[0] == "-" else _PREFIX if stem[-1] == "-" else _WHOLE
+    if stem[0] != "-":
+        return _PREFIX
+    return _SUFFIX if "-" in (word[0], stem[-1]) else _WEAK_SUFFIX
 
 
 @kernel
@@ -131,10 +134,10 @@ def _fits(r: int, h: int, parts: Ints, letters: Bytes, starts: Ints) -> bool:
     """Whether one token is a fragment of the other. Of two fragments, the reference's decides."""
     fragment, word = (r, h) if parts[r] != _WHOLE else (h, r)
     size = starts[fragment + 1] - starts[fragment] - 1
-    fits = parts[fragment] != _WHOLE and size <= starts[word + 1] - starts[word]
+    fits = max(parts[r], parts[h]) > _WEAK_SUFFIX and size <= starts[word + 1] - starts[word]
     if fits:
-        own = starts[fragment] + (parts[fragment] == _SUFFIX)
-        theirs = starts[word + 1] - size if parts[fragment] == _SUFFIX else starts[word]
+        own = starts[fragment] + (parts[fragment] != _PREFIX)
+        theirs = starts[word + 1] - size if parts[fragment] != _PREFIX else starts[word]
         for k in range(size):
             fits &= letters[own + k] == letters[theirs + k]
     return fits
