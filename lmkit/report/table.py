@@ -1,87 +1,54 @@
 """The results table of an experiment directory.
 
-Each row is a directory in it, with any of `ppl_TEXT.json` (from `lmkit ppl --json`) and
-`decode_SET/wer` (from `lmkit wer`). `notes.md`, if there is one, goes under the table.
+Figures from its `published.csv` go beside the measured ones, and its `notes.md` under the table.
 """
 
-import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from lmkit.config import read_yaml
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_bytes
 from lmkit.outputs import write_lines
+from lmkit.report.published import Published
+from lmkit.report.rows import Row
 
 FIRST, LAST = "first_pass", "oracle"
-_WER = re.compile(r"%[WC]ER (\S+) .*?interval (\S+) to (\S+)(?:.*p = (\S+))?", re.DOTALL)
+NOT_RUN = "not run"
+_ORDER = ("PPL", "WER", "CER", "p", "Weights", "Parameters", "Training", "Scoring")
 
 
 @dataclass(frozen=True)
-class Row:
-    name: str
-    perplexities: dict[str, tuple[str, str]]  # by text
-    wers: dict[str, str]  # by set
-    p_values: dict[str, float]  # by set: of the difference from the first pass
-    tuned_on: str
-
-    @classmethod
-    def read(cls, directory: Path) -> "Row":
-        files = sorted(directory.glob("ppl_*.json"))
-        perplexities = {path.stem.removeprefix("ppl_"): _perplexity(path) for path in files}
-        wers, p_values, tuned_on = {}, {}, set()
-        for path in sorted(directory.glob("decode_*/wer")):
-            found = _WER.search(read_bytes(path).decode(errors="replace"))
-            if not found:
-                raise InputError(f"{path} is not the output of lmkit wer. Make it again.")
-            name = path.parent.name.removeprefix("decode_")
-            wers[name] = "{} ({} to {})".format(*found.groups())
-            if found[4] and directory.name not in (FIRST, LAST):
-                p_values[name] = float(found[4])
-            if (weights := path.with_name("weights.yaml")).is_file():
-                tuned_on.add(str(read_yaml(weights).get("tuned_on", "")).removeprefix("decode_"))
-        return cls(directory.name, perplexities, wers, p_values, ", ".join(sorted(tuned_on)))
-
-
-def _perplexity(path: Path) -> tuple[str, str]:
-    """The figure, and what it was counted over."""
-    try:
-        found = json.loads(read_bytes(path))
-        rule = "{tokens} tokens, {oovs} OOVs ({oov_rule})".format(**found)
-        return f"{found['ppl']:.1f}", rule.replace("<unk>", "`<unk>`")
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not the output of lmkit ppl --json. Make it again.") from None
+class Column:
+    heading: str
+    cells: dict[str, str]  # by model
+    notes: list[str] = field(default_factory=list)
+    absent: str = ""  # for a model without a cell
+    flag: str = ""
 
 
 def report(exp: PathLike) -> str:
     """Write `exp/RESULTS.md`, and return its text."""
-    directories = sorted(
-        Path(exp).glob("*/"),
-        key=lambda d: (d.name != FIRST, d.name == LAST, d.name.count("+"), d.name),
-    )
-    rows = [row for row in map(Row.read, directories) if row.perplexities or row.wers]
+    found = map(Row.read, sorted(Path(exp).glob("*/")))
+    rows = [row for row in found if row.perplexities or row.decodes]
     if not rows:
         raise InputError(f"{exp} has no MODEL/decode_SET/wer or MODEL/ppl_TEXT.json. Run stage 8.")
-    texts, sets = (
-        sorted({key for row in rows for key in getattr(row, field)}, key=_dev_first)
-        for field in ("perplexities", "wers")
-    )
-    header = [
-        "Model",
-        *(f"PPL {text.replace('_', ' ')}" for text in texts),
-        *(f"WER {name}" for name in sets),
-    ]
-    tested = [name for name in sets[-1:] if any(name in row.p_values for row in rows)]
-    table = [[*header, *(f"p {name}" for name in tested), "Weights tuned on"]]
-    for row in rows:
-        ppls = (row.perplexities[text][0] if text in row.perplexities else "" for text in texts)
-        wers = (row.wers.get(name, "not run") for name in sets)
-        ps = (_p_value(row.p_values.get(name)) for name in tested)
-        table.append([row.name.replace(FIRST, "first pass"), *ppls, *wers, *ps, row.tuned_on])
-    lines = [*markdown(table), "", *_footnotes(rows, texts, sets)]
-    if (notes := Path(exp, "notes.md")).is_file():
-        lines += ["", read_bytes(notes).decode(errors="replace").strip()]
+    measured = [row.name for row in rows]
+    published = Published.read(Path(exp, "published.csv"), measured)
+    sets = _in_order(name for row in rows for name in row.decodes)
+    ours = [*_perplexities(rows), *_rates(rows, sets), *_tuning(rows, sets), *_costs(rows, sets)]
+    columns = list(_beside(ours, published, measured))
+    table = [["Model", *(column.heading + column.flag for column in columns)]]
+    for name in sorted(
+        {*measured, *published.models}, key=lambda n: (n != FIRST, n == LAST, n.count("+"), n)
+    ):
+        cells = (column.cells.get(name, column.absent * (name != LAST)) for column in columns)
+        table.append([name.replace(FIRST, "first pass"), *cells])
+    notes = dict.fromkeys(note for column in columns for note in column.notes)
+    lines = [*markdown(table), "", *(f"- {note}" for note in notes)]
+    if (own_notes := Path(exp, "notes.md")).is_file():
+        lines += ["", read_bytes(own_notes).decode(errors="replace").strip()]
     write_lines(Path(exp, "RESULTS.md"), lines)
     return "\n".join(lines)
 
@@ -94,30 +61,116 @@ def markdown(table: list[list[str]]) -> list[str]:
     return ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
 
 
-def _p_value(p: float | None) -> str:
-    return "" if p is None else f"{p:.3f}" if p >= 0.001 else "under 0.001"
+def _perplexities(rows: list[Row]) -> Iterator[Column]:
+    for text in _in_order(text for row in rows for text in row.perplexities):
+        found = {row.name: row.perplexities[text] for row in rows if text in row.perplexities}
+        heading = _heading("PPL", text)
+        if text.endswith("_carried"):
+            notes = ["Sentences are scored one by one, except where the state is carried."]
+        else:
+            rules = _grouped((ppl.counted, name) for name, ppl in found.items())
+            notes = [
+                f"{heading}{f' of {names}' * (len(rules) > 1)}: {rule}."
+                for rule, names in rules.items()
+            ]
+        bounds = _grouped((ppl.bound, name) for name, ppl in found.items() if ppl.bound)
+        notes += [
+            f"The PPL of {names} is a bound that rests on estimated normalisers ({estimator}). "
+            "It cannot be ranked with the others."
+            for estimator, names in bounds.items()
+        ]
+        yield Column(heading, {name: ppl.figure for name, ppl in found.items()}, notes)
 
 
-def _dev_first(name: str) -> tuple[bool, str]:
-    return not name.startswith(("dev", "valid")), name
+def _rates(rows: list[Row], sets: list[str]) -> Iterator[Column]:
+    """A column for each set and subset, and a paired test for each set that tuned nothing."""
+    for name in sets:
+        decodes = {row.name: row.decodes[name] for row in rows if name in row.decodes}
+        self_tuned = any(decode.self_tuned for decode in decodes.values())
+        for subset in dict.fromkeys(key for decode in decodes.values() for key in decode.rates):
+            rates = {model: d.rates[subset] for model, d in decodes.items() if subset in d.rates}
+            metric = next(iter(rates.values())).metric
+            heading = _heading(metric, subset or name)
+            notes = [f"{metric} is in percent, with its 95% bootstrap interval."]
+            if self_tuned:
+                notes.append(f"{heading} is measured on the set that the weights were tuned on.")
+            flag = " (tuned on test)" * (self_tuned and not _is_dev(name))
+            yield Column(heading, {m: r.figure for m, r in rates.items()}, notes, NOT_RUN, flag)
+            tests = {
+                model: f"{rate.p_value:.3f}" if rate.p_value >= 0.001 else "under 0.001"
+                for model, rate in rates.items()
+                if rate.p_value is not None and model not in (FIRST, LAST)
+            }
+            if tests and not subset and (not self_tuned or len(sets) == 1):
+                note = "p is from a paired test against the first pass."
+                yield Column(_heading("p", name), tests, [note])
 
 
-def _footnotes(rows: list[Row], texts: list[str], sets: list[str]) -> list[str]:
-    notes = ["- WER is in percent, with its 95% bootstrap interval."] if sets else []
-    if any(row.p_values for row in rows):
-        notes.append("- p is from a paired test against the first pass.")
-    if any(text.endswith("_carried") for text in texts):
-        notes.append("- Sentences are scored one by one, except where the state is carried.")
-    if tuning := [name for name in sets if any(name == row.tuned_on for row in rows)]:
-        notes.append(
-            f"- WER {', '.join(tuning)} is measured on the set that the weights were tuned on."
-        )
-    for text in (text for text in texts if not text.endswith("_carried")):
-        rules: dict[str, list[str]] = {}
-        for row in rows:
-            if text in row.perplexities:
-                rules.setdefault(row.perplexities[text][1], []).append(row.name)
-        for rule, names in rules.items():
-            whose = f" of {', '.join(names)}" if len(rules) > 1 else ""
-            notes.append(f"- PPL {text}{whose}: {rule}.")
-    return notes
+def _tuning(rows: list[Row], sets: list[str]) -> Iterator[Column]:
+    used = {r.name: {s: r.tuned_on(s) for s in sets if s in r.decodes} for r in rows}
+    cells = {name: ", ".join(dict.fromkeys(filter(None, by.values()))) for name, by in used.items()}
+    ways = _grouped(dict.fromkeys((how, s) for by in used.values() for s, how in by.items() if how))
+    notes = [f"Weights for {names}: {how}." for how, names in ways.items() if len(ways) > 1]
+    if ways:
+        yield Column("Weights tuned on", cells, notes)
+
+
+def _costs(rows: list[Row], sets: list[str]) -> Iterator[Column]:
+    if counts := {row.name: _count(row.parameters) for row in rows if row.parameters}:
+        yield Column("Parameters", counts)
+    if times := {row.name: _duration(row.seconds) for row in rows if row.seconds is not None}:
+        yield Column("Training", times)
+    for name in sets[-1:]:
+        decodes = {r.name: r.decodes[name] for r in rows if name in r.decodes and r.name != FIRST}
+        if times := {model: _duration(d.seconds) for model, d in decodes.items() if d.seconds}:
+            yield Column("Scoring", times, [f"Scoring is the time for one utterance of {name}."])
+
+
+def _beside(columns: list[Column], published: Published, measured: list[str]) -> Iterator[Column]:
+    """The columns by kind, each followed by the paper's."""
+
+    def kind(column: Column) -> int:
+        return (*_ORDER, word := column.heading.partition(" ")[0]).index(word)
+
+    headings = [column.heading for column in columns]
+    unmeasured = [Column(heading, {}) for heading in published.columns if heading not in headings]
+    for column in sorted([*columns, *unmeasured], key=kind):
+        theirs = published.columns.get(column.heading, {})
+        for name, figure in theirs.items():
+            if figure and (name not in measured or kind(column) < _ORDER.index("p")):
+                column.cells.setdefault(name, NOT_RUN)
+        yield column
+        if theirs:
+            note = f'Columns marked "paper" are published figures, from {published.source}.'
+            yield Column(f"{column.heading}, paper", theirs, [note])
+
+
+def _heading(kind: str, name: str) -> str:
+    return f"{kind} {name.replace('_', ' ')}"
+
+
+def _is_dev(name: str) -> bool:
+    return name.startswith(("dev", "valid"))
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=lambda name: (not _is_dev(name), name))
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """For each first member, its second members in a phrase."""
+    groups: dict[str, list[str]] = {}
+    for key, name in pairs:
+        groups.setdefault(key, []).append(name)
+    return {key: ", ".join(names) for key, names in groups.items()}
+
+
+def _count(number: float) -> str:
+    return f"{number / 1e6:.1f}M" if number >= 1e5 else f"{number:,.0f}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size, least in (("h", 3600, 5400), ("min", 60, 120), ("s", 1, 0.1)):
+        if seconds >= least:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1000:.2g} ms" if seconds < 0.099 else "0.1 s"

@@ -1,19 +1,37 @@
 import os
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 from helpers import ROOT, write
+from recipes import toy_recipes
 
 import lmkit
+from lmkit.text.corpora.download import git_hash
 
 RECIPE = ROOT / "egs/ptb_wsj92"
 
 
 def run(script, *arguments, **options):
-    return subprocess.run([script, *map(str, arguments)], capture_output=True, text=True, **options)
+    """A recipe is kept from downloading the lists, unless the arguments say where from."""
+    offline = ["--wsj92", "none"] if str(script).endswith("run.sh") else []
+    return toy_recipes.run(script, *offline, *arguments, **options)
+
+
+def wsj92_files():
+    """Ten utterances. In every other one, the words in reverse sound a little better."""
+    files = dict.fromkeys(
+        ("transcript.txt", "1000best.sent", "1000best.acscore", "1000best.lmscore"), ""
+    )
+    for i, verb in enumerate(("SOLD", "BOUGHT", "OWNS", "HOLDS", "OFFERED") * 2):
+        utt, words = f"490c0201{i}", f"THE COMPANY SAID IT {verb} TWENTY SHARES".split()
+        files["transcript.txt"] += f"{utt}  {' '.join(words)} \n"
+        for rank, text in enumerate((words, words[::-1], words[:-1]), 1):
+            files["1000best.sent"] += f"{utt}-{rank} {' '.join(text)}\n"
+            files["1000best.acscore"] += f"{utt}-{rank} {(100, 101 - 2 * (i % 2), 130)[rank - 1]}\n"
+            files["1000best.lmscore"] += f"{utt}-{rank} {30 + 10 * (rank == 2)}\n"
+    return {name: content.encode() for name, content in files.items()}
 
 
 def wer(path):
@@ -21,12 +39,19 @@ def wer(path):
 
 
 def test_all_stages_then_nothing_again(ptb):
-    arguments = ("--work", "my wörk", "--models", "kn5", "--ptb", ptb)
-    done = run(RECIPE / "run.sh", *arguments)
-    assert done.returncode == 0, done.stdout + done.stderr
+    for name, content in wsj92_files().items():
+        write(f"my lists/{name}", content)
+    arguments = ("--work", "my wörk", "--models", "kn5", "--ptb", ptb, "--wsj92", "my lists")
+    done = toy_recipes.all_stages(RECIPE / "run.sh", *arguments)
+    assert "not the paper's files" in done.stderr
     table = Path("my wörk/exp/RESULTS.md").read_text()
     assert done.stdout.endswith(table)
-    assert "141.2" in table
+    row = toy_recipes.table("my wörk/exp")["kn5"]
+    assert row["PPL test"] == row["PPL test, paper"] == "141.2"
+    assert row["WER wsj92"][:4] == row["WER wsj92 authors (tuned on test)"][:4] == "0.00"
+    assert row["WER wsj92 authors, paper"] == "8.78"
+    assert "Weights for wsj92: 5-fold cross-validation" in table
+    assert "kn5: 1\n" in Path("my wörk/exp/kn5/decode_wsj92_authors/weights.yaml").read_text()
     first, kn5, oracle = (
         wer(f"my wörk/exp/{row}/decode_eval/wer") for row in ("first_pass", "kn5", "oracle")
     )
@@ -34,6 +59,43 @@ def test_all_stages_then_nothing_again(ptb):
     again = run(RECIPE / "run.sh", *arguments, "--stop-stage", 7)
     assert "up to date" in again.stdout
     assert "Wrote" not in again.stdout
+
+
+def test_the_lists_are_downloaded_only_if_their_hashes_are_right(server, own_cache):
+    lmkit.recipe("ptb_wsj92", "copy")
+    server.files = wsj92_files()
+    fetch = (sys.executable, "copy/local/wsj92.py", server.url, "data")
+    done = run(*fetch)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "checksum is wrong" in done.stderr
+    assert not Path("data").exists()
+    hashes = (f"{name} {git_hash(content)[:12]}\n" for name, content in server.files.items())
+    write("copy/local/wsj92.hashes", "".join(hashes))
+    server.cut.add("1000best.acscore")
+    assert "Going on with the bundled lattices" in run(*fetch).stderr
+    server.cut.clear()
+    assert run(*fetch).stdout == f"{own_cache}/wsj92\n"
+    assert {p.name: p.read_bytes() for p in (own_cache / "wsj92").iterdir()} == server.files
+    assert Path("data/wsj92/text").read_text().startswith("490c02010 THE COMPANY")
+
+
+def test_with_no_network_it_says_so_and_goes_on(closed_port):
+    options = ("--stage", 2, "--stop-stage", 3, "--cmd", "true", "--models", "kn3")
+    done = run(RECIPE / "run.sh", "--work", ".", "--wsj92", closed_port[1], *options)
+    assert done.returncode == 0
+    assert "No WSJ'92 lists: could not fetch" in done.stderr
+    assert "[3/8]" in done.stdout
+
+
+def test_the_papers_combinations_take_the_largest_lstm_that_was_trained():
+    write("exp/lstm_2x650/lmkit.json", '"hidden": 650,')
+    write("exp/lstm_2x1500/lmkit.json", '"hidden": 128,')  # at quick size
+    write("exp/trf_nce/lmkit.json", '"family": "trf-neural"')
+    options = ("--stage", 7, "--stop-stage", 7, "--cmd", "echo", "--size", "paper")
+    jobs = run(RECIPE / "run.sh", "--work", ".", *options).stdout
+    assert "--lm exp/kn5+lstm_2x650 " in jobs
+    assert "--lm exp/trf_nce --lm exp/lstm_2x650 " in jobs
+    assert "lstm_2x1500" not in jobs
 
 
 def test_rnns_and_their_mixtures_get_rows_and_curves(ptb):
@@ -70,7 +132,7 @@ def test_the_bundled_set_is_small_and_holds_the_recipes_bigram(ptb):
         (["--stage=3"], "without the equals"),
         (["--stage", "a[$(touch ran)]"], "whole number"),
         (["--size"], "needs a value"),
-        (["--ptb", "."], "has no ptb.train.txt"),
+        (["--ptb", "."], "ptb.train.txt"),
         (["--stage", "3", "--models", "kn55"], "Did you mean 'kn5'"),
     ],
 )

@@ -12,7 +12,7 @@ recipe=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-"$recipe/run.sh" --stop-stage 2 --work "$work" --ptb "$ptb"
+"$recipe/run.sh" --stop-stage 2 --work "$work" --ptb "$ptb" --wsj92 none
 for pair in dev:valid eval:test; do
   set=${pair%:*}
   "$recipe/local/synthesize.py" "$work/data/lm/${pair#*:}.txt" "$work/speech_$set"

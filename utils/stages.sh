@@ -1,0 +1,200 @@
+# shellcheck shell=bash disable=SC2154 # recipe.sh sets the options
+# shellcheck disable=SC2034 # jobs.sh reads gpus
+# The work of stages 2 to 8. Each lmkit command skips what is unchanged, so these just call them.
+
+declare -A families
+
+# import_first_pass NAME PATH...: link each set's hypotheses as $data/hyps/NAME, then try them.
+# The first set is the one to tune on. The names old_lm and words stand for those options of
+# lmkit rescore. An empty path means that there is none.
+import_first_pass() {
+  local all="" rows=() link
+  mkdir -p "$data/hyps"
+  for link in "$data"/hyps/*; do if [[ -L $link ]]; then rm "$link"; fi; done
+  while (($#)); do
+    [[ -z $2 || -e $2 ]] || fail "$2: no such file or directory, for the first pass's $1."
+    if [[ $1 != old_lm && $1 != words ]]; then
+      all+=" $1"
+      [[ -z $2 || -f $data/$1/text ]] ||
+        fail "$2 has no references in $data/$1/text. Give stage 1 the corpus of $1; see --help."
+    fi
+    if [[ $2 == /* ]]; then ln -sn "$2" "$data/hyps/$1"; elif [[ $2 ]]; then ln -sn "$PWD/$2" "$data/hyps/$1"; fi
+    shift 2
+  done
+  rescore_sets "$data/hyps" "$all"
+}
+
+# imported PATH: where the user keeps it, since words.txt is looked for beside that.
+imported() {
+  if [[ -L $1 && $(readlink "$1") == /* ]]; then readlink "$1"; else printf %s "$1"; fi
+}
+
+# conf MODEL: the recipe's own YAML file for a model, or else its name in lmkit's conf/.
+conf() {
+  if [[ -f $recipe/conf/$1.yaml ]]; then echo "$recipe/conf/$1.yaml"; else echo "$1"; fi
+}
+
+# training_text MODEL: its name in $data/lm. A recipe may define this again.
+training_text() {
+  echo train
+}
+
+# train_model MODEL: with $data/lm/valid.txt held out, and the words of any vocab.txt there.
+train_model() {
+  local program=(lmkit) options=() gpus=0 vocab=$data/lm/vocab.txt
+  if [[ ${families[$1]-} == *neural ]]; then gpus=$ngpu; fi
+  if ((gpus > 1)); then program=(torchrun --standalone --nproc-per-node "$gpus" -m lmkit); fi
+  if [[ -f $vocab ]] && ! lmkit config "$(conf "$1")" --size "$size" |
+    grep -E '^(vocab|vocab_size|min_count|subwords):' >/dev/null; then
+    options=(--set "vocab='${vocab//\'/\'\'}'")
+  fi
+  job "$exp/$1/train.log" "${program[@]}" train "$(conf "$1")" --size "$size" "${options[@]}" \
+    --train "$data/lm/$(training_text "$1").txt" --dev "$data/lm/valid.txt" --out "$exp/$1"
+}
+
+# train_models ngram|neural|trf: each such model in --models, alone or as part of a row.
+train_models() {
+  local name names=()
+  for name in $(printf '%s\n' "${rows[@]}" | tr + '\n' | awk '!seen[$0]++'); do
+    families[$name]=${families[$name]:-$(lmkit config "$(conf "$name")" --key family)}
+    if [[ ${families[$name]%%-*} == "$1" ]]; then names+=("$name"); fi
+  done
+  each train_model "${names[@]}"
+}
+
+# is_log_linear ROW: whether it joins a random field to other models. Having no probabilities of
+# single words, those cannot be mixed; each part becomes a feature in rescoring.
+is_log_linear() {
+  local parts
+  IFS=+ read -ra parts <<<"$1"
+  parts=("${parts[@]/#/"$exp"/}")
+  [[ $1 == *+* ]] && grep -qs '"family": "trf-' "${parts[@]/%//lmkit.json}"
+}
+
+# mix_model A+B: with weights fitted on the held-out text.
+mix_model() {
+  local parts
+  IFS=+ read -ra parts <<<"$1"
+  job "$exp/$1/mix.log" lmkit mix "${parts[@]/#/"$exp"/}" --dev "$data/lm/valid.txt" --out "$exp/$1"
+}
+
+# mix_models: each mixture in --models.
+mix_models() {
+  local name names=()
+  for name in "${rows[@]}"; do
+    if [[ $name == *+* ]] && ! is_log_linear "$name"; then names+=("$name"); fi
+  done
+  each mix_model "${names[@]}"
+}
+
+# rescore_command ROW SET: sets `command` and `out`, for rescore_sets and with its variables.
+rescore_command() {
+  local part parts=("$1")
+  command=(lmkit rescore "$(imported "$from/$2")" "${spelling[@]}") out=$exp/$1/decode_$2
+  if [[ $1 == first_pass ]]; then return; fi
+  if is_log_linear "$1"; then IFS=+ read -ra parts <<<"$1"; fi
+  command+=("${options[@]}")
+  for part in "${parts[@]}"; do command+=(--lm "$exp/$part"); done
+}
+
+# tune_row ROW: on the tuning set, or where there is none, by cross-validation within each set.
+tune_row() {
+  local set command out
+  for set in ${tuning:-"${present[@]}"}; do
+    rescore_command "$1" "$set"
+    if [[ $tuning ]]; then
+      command+=(--tune "$(imported "$from/$set")" --tune-ref "$data/$set/text")
+    else
+      command+=(--cross-validate "$data/$set/text")
+    fi
+    job "$out/rescore.log" "${command[@]}" --out "$out"
+  done
+}
+
+# apply_row ROW: the tuned weights on the other sets, as --nj jobs if that is given.
+apply_row() {
+  local set command out shards
+  for set in "${present[@]:1}"; do
+    rescore_command "$1" "$set"
+    command+=(--weights "$exp/$1/decode_$tuning/weights.yaml")
+    if ((${nj:-1} < 2)); then
+      job "$out/rescore.log" "${command[@]}" --out "$out"
+      continue
+    fi
+    LMKIT_THREADS=1 job "JOB=1:$nj" "$out/log/rescore.JOB.log" \
+      "${command[@]}" --shard "JOB/$nj" --out "$out/split/JOB"
+    mapfile -t shards < <(seq "$nj")
+    gpus=0 job "$out/log/merge.log" lmkit merge "${shards[@]/#/"$out"/split/}" --out "$out"
+  done
+}
+
+# rescore_sets HYPS_DIR "DEV SET..." OPTION...: the first pass, every row and the oracle, on those
+# sets that HYPS_DIR has. Weights are tuned on DEV if there are others; else cross-validated.
+rescore_sets() {
+  local from=$1 options=("${@:3}") named set present=() tuning="" spelling=() row
+  read -ra named <<<"$2"
+  for set in "${named[@]}"; do
+    if [[ -e $from/$set || -L $from/$set ]]; then present+=("$set"); fi
+  done
+  if ((${#present[@]} == 0)); then
+    if ((${#rows[@]})); then echo "      There are no hypotheses, so only perplexities follow."; fi
+    return
+  fi
+  if ((${#present[@]} > 1)) && [[ ${present[0]} == "${named[0]}" ]]; then tuning=${present[0]}; fi
+  if [[ -L $from/words ]]; then spelling=(--words "$(imported "$from/words")"); fi
+  if [[ -L $from/old_lm ]]; then options+=(--old-lm "$(imported "$from/old_lm")"); fi
+  each tune_row first_pass "${rows[@]}"
+  if [[ $tuning ]] && ((${nj:-1} < 2)); then
+    each apply_row first_pass "${rows[@]}"
+  elif [[ $tuning ]]; then
+    for row in first_pass "${rows[@]}"; do apply_row "$row"; done
+  fi
+  for set in "${present[@]}"; do
+    gpus=0 job "$exp/oracle/decode_$set/oracle.log" lmkit oracle "$(imported "$from/$set")" \
+      "$data/$set/text" "${spelling[@]}" --out "$exp/oracle/decode_$set"
+  done
+}
+
+# perplexities MODEL: on each of $texts; also with the state carried, if it was trained that way.
+perplexities() {
+  local text ppl
+  if is_log_linear "$1"; then return; fi
+  for text in $texts; do
+    if [[ ! -f $data/lm/$text.txt ]]; then continue; fi
+    ppl=(lmkit ppl "$exp/$1" "$data/lm/$text.txt" --json)
+    save "$exp/$1/ppl_$text.json" "${ppl[@]}"
+    if grep -q '"context": "carry"' "$exp/$1/lmkit.json"; then
+      save "$exp/$1/ppl_${text}_carried.json" "${ppl[@]}" --context carry
+    fi
+  done
+}
+
+# score_set SET[/SUBSET] OPTION...: each row's decode_SET/wer[_SUBSET], by lmkit wer with these
+# options. The reference is $data/SET/stm if there is one.
+score_set() {
+  local set=${1%/*} result=wer options=("${@:2}")
+  local reference=$data/$set/text found=("$exp"/*/"decode_$set/text")
+  if [[ ! -f $reference || ! -f ${found[0]} ]]; then return; fi
+  if [[ $1 == */* ]]; then result=wer_${1#*/}; fi
+  if [[ -f $data/$set/stm ]]; then reference=$data/$set/stm; fi
+  # shellcheck disable=SC2317,SC2329 # called by each
+  score_row() {
+    save "${1%/*}/$result" lmkit wer "$reference" "$1" "${options[@]}" \
+      --against "$exp/first_pass/decode_$set/text"
+  }
+  each score_row "${found[@]}"
+}
+
+# score_sets "TEXT..." "SET...": perplexities on $data/lm/TEXT.txt, WERs, curves and the table.
+score_sets() {
+  local texts=$1 set file curves=("$exp"/*/curve.jsonl)
+  if [[ -f ${curves[0]} ]]; then lmkit plot "${curves[@]%/*}" --out "$exp/curves.png"; fi
+  if [[ -f $exp/first_pass/lmkit.json ]]; then perplexities first_pass; fi
+  each perplexities "${rows[@]}"
+  for set in ${2-}; do score_set "$set"; done
+  for file in "$recipe"/local/{notes.md,published.csv}; do
+    if [[ -f $file ]]; then cp "$file" "$exp"; fi
+  done
+  echo
+  lmkit report "$exp"
+}
