@@ -24,7 +24,8 @@ def read_references(path: PathLike, utts: Sequence[str]) -> Transcripts:
     if missing := [utt for utt in utts if utt not in references]:
         raise InputError(
             f"{len(missing)} of {len(utts)} utterances have no reference in {path} "
-            f"({examples(missing, 3)}). Give the 'utt-id words' file of this very set."
+            f"({examples(missing, 3)}). Give this very set's 'utt-id words' or trn file, or an "
+            "STM with a scored segment for each utterance."
         )
     return references
 
