@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,9 +13,10 @@ from lmkit.arrays import owners
 from lmkit.files import split_words
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.columns import read_column, read_whole, to_score
-from lmkit.hyps.features import ACOUSTIC, Scores, weighted
+from lmkit.hyps.features import ACOUSTIC
 from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
@@ -23,7 +24,7 @@ from lmkit.text.sentences import Sentences
 _TENSOR = re.compile(r"tensor\(([^,)]*).*\)")
 
 
-def rank_directories(path: Path) -> dict[int, list[Path]]:
+def _rank_directories(path: Path) -> dict[int, list[Path]]:
     """By job, in rank order. `path` may also be the `logdir` or one job's directory."""
     jobs = defaultdict(list)
     for pattern in ("logdir/output.*/*best_recog", "output.*/*best_recog", "*best_recog"):
@@ -36,32 +37,32 @@ def rank_directories(path: Path) -> dict[int, list[Path]]:
     return {job: [found for _, found in sorted(jobs[job])] for job in sorted(jobs)}
 
 
-def files(path: Path) -> list[Path]:
-    ranks = (rank for job in rank_directories(path).values() for rank in job)
-    return [file for rank in ranks for file in (_words_file(rank), rank / "score")]
+def parts(path: Path) -> list[Part]:
+    if jobs := _rank_directories(path):
+        check_jobs(path, list(jobs), "output.{}")
+    return [
+        Part([f for r in ranks for f in (_words_file(r), r / "score")], partial(_read, ranks), job)
+        for job, ranks in jobs.items()
+    ]
 
 
-def read(path: Path, table: WordTable) -> Iterator[Batch]:
+def _read(ranks: list[Path], table: WordTable) -> Iterator[Batch]:
     """The score, ESPnet's weighted total, becomes the acoustic feature."""
-    jobs = rank_directories(path)
-    check_jobs(path, list(jobs), "output.{}")
-    for job, ranks in jobs.items():
-        utts: list[str] = []
-        texts: list[list[str]] = []
-        totals: list[float] = []
-        for rank in ranks:
-            entries, source = read_whole(rank / "score"), _words_file(rank)
-            rows = read_column(source, entries, rank / "score")
-            utts += entries
-            texts += rows if source.name == "text" else map(_join_tokens, rows)
-            totals += (
-                to_score(_TENSOR.sub(r"\1", " ".join(value)), f"{rank / 'score'}, {utt}")
-                for utt, value in entries.items()
-            )
-        if utts:
-            scores: Scores = {ACOUSTIC: np.array(totals)}
-            sentences = in_table(Sentences.of(texts), table)
-            yield replace(NBest.grouped(utts, sentences, scores, {ACOUSTIC: 1.0}), job=job)
+    utts: list[str] = []
+    texts: list[list[str]] = []
+    totals: list[float] = []
+    for rank in ranks:
+        entries, source = read_whole(rank / "score"), _words_file(rank)
+        rows = read_column(source, entries, rank / "score")
+        utts += entries
+        texts += rows if source.name == "text" else map(_join_tokens, rows)
+        totals += (
+            to_score(_TENSOR.sub(r"\1", " ".join(value)), f"{rank / 'score'}, {utt}")
+            for utt, value in entries.items()
+        )
+    if utts:
+        sentences = in_table(Sentences.of(texts), table)
+        yield NBest.grouped(utts, sentences, {ACOUSTIC: np.array(totals)}, {ACOUSTIC: 1.0})
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
@@ -69,7 +70,7 @@ def write(hyps: Hypotheses, directory: Path) -> None:
     for job, name in product(range(1, hyps.jobs + 1), ("text", "score")):
         lines[f"logdir/output.{job}/1best_recog/{name}"] = []  # even if the job is empty
     for lists in hyps.lists():
-        totals = weighted(lists.scores, lists.weights) / (lists.weights.get(ACOUSTIC) or 1.0)
+        totals = lists.totals()
         rows = zip(owners(lists.offsets), lists.ranks(), lists.sentences.tolist(), totals)
         for utt, rank, words, total in rows:
             folder = f"logdir/output.{lists.job}/{rank + 1}best_recog"

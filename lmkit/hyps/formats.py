@@ -2,19 +2,28 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sized
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from lmkit.config import unknown
 from lmkit.errors import InputError, examples
-from lmkit.files import PathLike, bare, read_bytes
-from lmkit.hyps import espnet, kaldi_nbest, kaldi_reader, kaldi_writer, slf_reader, slf_writer, tsv
+from lmkit.files import PathLike
+from lmkit.hyps import (
+    espnet,
+    kaldi_nbest,
+    kaldi_reader,
+    kaldi_writer,
+    slf_reader,
+    slf_writer,
+    tsv,
+    wsj92,
+)
 from lmkit.hyps.collection import KIND, Batch, Hypotheses
-from lmkit.hyps.kaldi_reader import KaldiReader
-from lmkit.hyps.lattice import Lattices
-from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.lattice import Lattices, batched
+from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.words import WordTable, find_words_file
 from lmkit.outputs import OutputDir, digest
 from lmkit.text.transcripts import check_unique, write_transcripts
@@ -25,34 +34,39 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Format:
+    parts: Callable[[Path], list[Part]] | None  # none are found in a path of another format
     write: Callable[[Hypotheses, Path], None]
-    lattices: bool
     file_name: str | None = None  # where a result directory keeps it; None if it is a directory
+    layout: str = ""  # what a directory of it holds
+    lattices: bool = False
+    ids: bool = False  # it has alignments, and word ids that a words.txt spells
+    scaled: bool = True  # it says how to weigh an LM against the acoustic score
+
+
+_lattices = partial(Format, lattices=True, ids=True)
 
 
 def _archive(binary: bool, compact: bool) -> Format:
     write = partial(kaldi_writer.write_archive, binary=binary, compact=compact)
-    return Format(write, True, "lat.ark" if binary else "lat.txt")
+    return _lattices(kaldi_reader.archive_parts, write, "lat.ark" if binary else "lat.txt")
 
 
+# An input has the first format that finds parts in it.
 FORMATS = {
-    "kaldi": Format(kaldi_writer.write_directory, True),
+    "kaldi": _lattices(
+        kaldi_reader.directory_parts, kaldi_writer.write_directory, None, "lat.N.gz"
+    ),
+    "kaldi-scp": _lattices(kaldi_reader.scp_parts, kaldi_writer.write_scp, "lat.scp"),
+    "kaldi-nbest": Format(kaldi_nbest.parts, kaldi_nbest.write, None, "archives.N/", ids=True),
+    "espnet": Format(espnet.parts, espnet.write, None, "logdir/output.N/", scaled=False),
+    "wsj92": Format(wsj92.parts, wsj92.write, None, "1000best.sent"),
+    "tsv": Format(tsv.parts, tsv.write, "nbest.tsv", scaled=False),
+    "slf": Format(slf_reader.parts, slf_writer.write, None, "*.slf or *.lat", lattices=True),
     "kaldi-ark": _archive(binary=True, compact=True),
     "kaldi-text": _archive(binary=False, compact=True),
     "kaldi-plain-ark": _archive(binary=True, compact=False),
     "kaldi-plain-text": _archive(binary=False, compact=False),
-    "kaldi-scp": Format(kaldi_writer.write_scp, True, "lat.scp"),
-    "slf": Format(slf_writer.write, True),
-    "kaldi-nbest": Format(kaldi_nbest.write, False),
-    "espnet": Format(espnet.write, False),
-    "tsv": Format(tsv.write, False, "nbest.tsv"),
-    "text": Format(lambda hyps, path: write_transcripts(path, hyps.best()), False, "text"),
-}
-
-_JOBS: dict[str, Callable[[Path], Sized]] = {
-    "kaldi": kaldi_reader.archives,
-    "kaldi-nbest": kaldi_nbest.archives,
-    "espnet": espnet.rank_directories,
+    "text": Format(None, lambda hyps, path: write_transcripts(path, hyps.best()), "text"),
 }
 
 
@@ -62,90 +76,68 @@ class Source:
 
     path: Path
     format: str
-    files: list[Path]
+    parts: list[Part] = field(compare=False)
     words: Path | None
 
     @classmethod
     def find(
         cls, hyps: PathLike, words: PathLike | None = None, fallback: Path | None = None
     ) -> "Source":
-        """Kaldi's word ids are spelt by `words`, a `words.txt` nearby, or else `fallback`."""
+        """Word ids are spelt by `words`, a `words.txt` nearby, or else `fallback`."""
         specifier = re.fullmatch(r"(?:(ark|scp)[a-z,]*:)?(.*)", str(hyps), re.DOTALL)
         assert specifier
         path = Path(specifier[2])
-        if not path.exists():
-            piped = " lmkit runs no commands: give the file itself." * path.name.endswith("|")
-            raise InputError(f"{path}: no such file or directory.{piped}")
-        name, files = _in_directory(path) if path.is_dir() else _in_file(path, specifier[1])
-        nearby = (
-            (find_words_file(path) or fallback) if name.startswith("kaldi") and not words else None
-        )
-        return cls(path, name, files, Path(words) if words else nearby)
+        name, parts = _recognised(path, indexed=specifier[1] == "scp")
+        nearby = (find_words_file(path) or fallback) if FORMATS[name].ids and not words else None
+        return cls(path, name, parts, Path(words) if words else nearby)
 
-    def digest(self) -> str:
+    def files(self, shard: Shard | None = None) -> list[Path]:
+        parts = shard.of(self.parts) if shard else self.parts
+        return list(dict.fromkeys(file for part in parts for file in part.files))
+
+    def digest(self, shard: Shard | None = None) -> str:
         """Of the content and, since they can be ids or job numbers, the names of the files."""
-        names = [file.name for file in self.files]
+        files = self.files(shard)
         extras = [file for file in (self.words, self.path / "num_jobs") if file and file.exists()]
-        return digest(*self.files, *extras, salt="/".join(names))
+        return digest(*files, *extras, salt="/".join(file.name for file in files))
 
-    def read(self, need_words: bool = True) -> Hypotheses:
+    def read(self, need_words: bool = True, shard: Shard | None = None) -> Hypotheses:
+        """All of them, or a shard, which may have none."""
         table = WordTable.read(self.words) if self.words else WordTable()
-        kaldi = KaldiReader(table)
-        readers: dict[str, Callable[[Path], Iterator[Batch]]] = {
-            "kaldi": kaldi.directory,
-            "kaldi-ark": kaldi.archive,
-            "kaldi-scp": kaldi.scp,
-            "slf": partial(slf_reader.read, table=table),
-            "kaldi-nbest": partial(kaldi_nbest.read, table=table),
-            "espnet": partial(espnet.read, table=table),
-            "tsv": partial(tsv.read, table=table),
-        }
-        batches, name = list(readers[self.format](self.path)), self.format
-        if name in ("kaldi-ark", "kaldi-scp"):
-            name = f"kaldi-{'' if kaldi.compact else 'plain-'}{'ark' if kaldi.binary else 'text'}"
-        jobs = len(_JOBS[name](self.path)) if name in _JOBS else 1
+        parts = shard.of(self.parts) if shard else self.parts
+        found: Any = (replace(batch, job=part.job) for part in parts for batch in part.read(table))
+        batches = list(batched(found) if FORMATS[self.format].lattices else found)
+        if not batches and not shard:
+            raise no_hypotheses(self.path)
         if need_words and table.nameless:
             raise InputError(
                 f"{self.path} holds word ids, and there is no words.txt beside it. "
                 "Pass --words with the words.txt of its decoding graph."
             )
-        return _checked(Hypotheses(self.path, name, batches, table, jobs))
+        name = parts[-1].form() if parts[-1].form else self.format
+        return _checked(Hypotheses(self.path, name, batches, table, self.parts[-1].job))
 
 
-def _in_directory(path: Path) -> tuple[str, list[Path]]:
-    finders: dict[str, Callable[[Path], list[Path]]] = {
-        "kaldi": lambda path: list(kaldi_reader.archives(path).values()),
-        "kaldi-nbest": kaldi_nbest.files,
-        "espnet": espnet.files,
-        "slf": slf_reader.files,
-    }
-    for name, find in finders.items():
-        if files := find(path):
-            return name, files
-    raise InputError(
-        f"{path} holds no hypotheses. Expected lat.N.gz, archives.N/, "
-        "logdir/output.N/1best_recog/, or *.slf or *.lat files."
-    )
-
-
-def _in_file(path: Path, specifier: str | None) -> tuple[str, list[Path]]:
-    if not path.is_file():
+def _recognised(path: Path, indexed: bool) -> tuple[str, list[Part]]:
+    if not path.exists():
+        piped = " lmkit runs no commands: give the file itself." * path.name.endswith("|")
+        raise InputError(f"{path}: no such file or directory.{piped}")
+    if not path.is_dir() and not path.is_file():
         raise InputError(f"{path} is a pipe, and hypotheses are read twice. Save them to a file.")
-    if specifier == "scp" or bare(path).suffix == ".scp":
-        archives = dict.fromkeys(archive for _, archive, _ in kaldi_reader.scp_entries(path))
-        return "kaldi-scp", [path, *archives]
-    start = read_bytes(path, 1 << 14)
-    if MAGIC in start:
-        return "kaldi-ark", [path]
-    if bare(path).suffix in (".tsv", ".csv") or re.match(rb"(?i)[^\n]*\butt\b.*\btext\b", start):
-        return "tsv", [path]
-    is_slf = bare(path).suffix == ".slf" or re.search(rb"(^|\s)(VERSION|N|NODES)=\d", start)
-    return "slf" if is_slf else "kaldi-ark", [path]
+    if indexed and path.is_file():
+        return "kaldi-scp", kaldi_reader.scp_parts(path, whatever_its_name=True)
+    for name, candidate in FORMATS.items():
+        if candidate.parts and (parts := candidate.parts(path)):
+            return name, parts
+    layouts = ", ".join(candidate.layout for candidate in FORMATS.values() if candidate.layout)
+    raise InputError(f"{path} holds no hypotheses. Expected one of {layouts}.")
+
+
+def no_hypotheses(path: PathLike) -> InputError:
+    return InputError(f"{path} holds no hypotheses. Check the first pass's logs.")
 
 
 def _checked(hyps: Hypotheses) -> Hypotheses:
-    if not hyps.batches:
-        raise InputError(f"{hyps.path} holds no hypotheses. Check the first pass's logs.")
     check_unique(hyps.utts, hyps.path)
     if len({frozenset(batch.scores) for batch in hyps.batches}) > 1:
         raise InputError(f"The parts of {hyps.path} have different scores. Give them apart.")
@@ -177,11 +169,11 @@ def convert(
     if to not in FORMATS:
         raise InputError(f"--to: {unknown('format', to, list(FORMATS))}")
     target, source = FORMATS[to], Source.find(hyps, words)
-    found = source.read(need_words=not (target.lattices and to.startswith("kaldi")))
+    found = source.read(need_words=not (target.lattices and target.ids))
     nbest = 1 if to == "text" else nbest
     if not target.lattices and not nbest and not found.lists():
         raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
-    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=to.startswith("kaldi"))
+    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=target.ids)
     found = replace(found, batches=list(imap(narrow, found.at_scale(lm_scale).batches)))
     if target.file_name:
         target.write(found, Path(out))

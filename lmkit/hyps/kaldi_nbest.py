@@ -1,15 +1,15 @@
 """Kaldi n-best directories: `archives.N/` with a file a quantity and keys `utt-rank`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Floats, Ragged, owners
+from lmkit.arrays import Floats, Ragged
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.columns import read_column, read_whole, to_score
+from lmkit.hyps.columns import by_rank, ranked_keys, read_column, read_costs, read_whole
 from lmkit.hyps.features import (
     ACOUSTIC,
     GRAPH,
@@ -21,6 +21,7 @@ from lmkit.hyps.features import (
 )
 from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
@@ -29,47 +30,30 @@ _ALIASES = {"acwt": "ac_cost", "lmwt.withlm": "lm_cost"}
 _NAMES = ("words_text", "words", "ali", "lmwt.nolm", *_ALIASES, *_ALIASES.values())
 
 
-def archives(path: Path) -> dict[int, Path]:
-    """By job. A single archive directory may be given itself."""
-    if _file(path, "acwt").is_file():
-        return {1: path}
+def parts(path: Path) -> list[Part]:
+    """A single archive directory may be given itself."""
     found = (p for p in path.glob("archives.*") if p.suffix[1:].isdecimal())
-    return dict(sorted((int(p.suffix[1:]), p) for p in found))
-
-
-def files(path: Path) -> list[Path]:
-    return [d / name for d in archives(path).values() for name in _NAMES if (d / name).is_file()]
-
-
-def read(path: Path, table: WordTable) -> Iterator[Batch]:
-    jobs = archives(path)
+    jobs = {1: path} if _file(path, "acwt").is_file() else {int(p.suffix[1:]): p for p in found}
+    files = {job: [d / name for name in _NAMES if (d / name).is_file()] for job, d in jobs.items()}
+    if not any(files.values()):
+        return []
     check_jobs(path, list(jobs), "archives.{}")
-    for job, archive in jobs.items():
-        spelled = (archive / "words_text").is_file()
-        main = archive / ("words_text" if spelled else "words")
-        if entries := read_whole(main):
-            yield replace(_read_archive(main, entries, spelled, table), job=job)
+    return [Part(files[job], partial(_read, jobs[job]), job) for job in sorted(jobs)]
 
 
-def _read_archive(
-    main: Path, entries: dict[str, list[str]], spelled: bool, table: WordTable
-) -> NBest:
-    ranks = {}
-    for key in entries:
-        utt, _, rank = key.rpartition("-")
-        if not utt or not rank.isdecimal():
-            raise InputError(f"{main}: expected keys of the form utt-rank, found '{key}'.")
-        ranks[key] = (utt, int(rank))
-    order = {utt: i for i, utt in enumerate(dict.fromkeys(utt for utt, _ in ranks.values()))}
-    keys = sorted(entries, key=lambda key: (order[ranks[key][0]], ranks[key][1]))
+def _read(archive: Path, table: WordTable) -> Iterator[Batch]:
+    spelled = (archive / "words_text").is_file()
+    main = archive / ("words_text" if spelled else "words")
+    if not (entries := read_whole(main)):
+        return
+    order, utts = by_rank(list(entries), main)
+    keys = np.array(list(entries), object)[order].tolist()
 
     def negated(name: str) -> Floats:
-        path = _file(main.parent, name)
-        values = zip(keys, read_column(path, keys, main))
-        return -np.array([to_score(" ".join(v), f"{path}, {key}") for key, v in values])
+        return read_costs(_file(archive, name), keys, main)
 
     scores: Scores = {ACOUSTIC: negated("acwt"), GRAPH: negated("lmwt.withlm")}
-    if (main.parent / "lmwt.nolm").is_file():
+    if (archive / "lmwt.nolm").is_file():
         rest = negated("lmwt.nolm")
         scores |= {GRAPH: rest, LM: scores[GRAPH] - rest}
     if spelled:
@@ -78,18 +62,17 @@ def _read_archive(
         rows = _integers(main, [entries[key] for key in keys])
         rows = Ragged(table.checked(rows.values, str(main)), rows.offsets)
         sentences = Sentences(table.words, rows.without(np.flatnonzero(rows.values == 0)))
-    ali = main.parent / "ali"
+    ali = archive / "ali"
     alignments = _integers(ali, read_column(ali, keys, main)) if ali.is_file() else None
     weights = standard_weights(scores, KALDI_LM_SCALE)
-    return NBest.grouped([ranks[key][0] for key in keys], sentences, scores, weights, alignments)
+    yield NBest.grouped(utts, sentences, scores, weights, alignments)
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
     for job in range(1, hyps.jobs + 1):
         columns: dict[str, list[str]] = {"words_text": [], "acwt": []}
         for lists in (batch for batch in hyps.lists() if batch.job == job):
-            owner = zip(owners(lists.offsets).tolist(), lists.ranks().tolist())
-            keys = [f"{lists.utts[utt]}-{rank + 1}" for utt, rank in owner]
+            keys = ranked_keys(lists)
             for name, values in _columns(lists).items():
                 columns.setdefault(name, []).extend(map(" ".join, zip(keys, values)))
         for name, lines in columns.items():

@@ -4,31 +4,59 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from lmkit.errors import InputError
-from lmkit.files import read_bytes, read_fields, read_lines
+from lmkit.files import bare, read_bytes, read_fields, read_lines
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
-from lmkit.hyps.lattice import Graph, Lattices, batched
+from lmkit.hyps.lattice import Graph, Lattices
 from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.parts import Part
 from lmkit.hyps.timing import FRAME
 from lmkit.hyps.words import MAX_ID, WordTable
 from lmkit.text.spans import Fields
 
+_Entry = tuple[str, Path, int]  # key, archive and offset
 _KEY = re.compile(rb"\s*(\S+) ?")
 _END_OF_KEY = re.compile(rb"[ \t\r]*(?=\n)")
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
 
 
-def archives(directory: Path) -> dict[int, Path]:
-    """The `lat.N.gz` of a decode directory, by job."""
-    found = ((re.fullmatch(r"lat\.(\d+)(\.gz)?", p.name), p) for p in sorted(directory.iterdir()))
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
+def directory_parts(path: Path) -> list[Part]:
+    """The `lat.N.gz` of a decode directory."""
+    found = ((re.fullmatch(r"lat\.(\d+)(\.gz)?", p.name), p) for p in sorted(path.glob("lat.*")))
+    if not (jobs := {int(match[1]): file for match, file in found if match}):
+        return []
+    check_jobs(path, list(jobs), "lat.{}.gz")
+    factor = path.absolute().parent / "frame_subsampling_factor"
+    reader = _Reader(FRAME * (_read_count(factor) if factor.is_file() else 1))
+    return [Part([jobs[job]], partial(reader.archive, jobs[job]), job) for job in sorted(jobs)]
+
+
+def archive_parts(path: Path) -> list[Part]:
+    """Any file at all: one that is not an archive is reported when it is read."""
+    reader = _Reader()
+    return [Part([path], partial(reader.archive, path), form=reader.form)] if path.is_file() else []
+
+
+def scp_parts(path: Path, whatever_its_name: bool = False) -> list[Part]:
+    """A part for each archive, unless the entries go back and forth between them."""
+    if not path.is_file() or not (whatever_its_name or bare(path).suffix == ".scp"):
+        return []
+    entries, reader = list(_scp_entries(path)), _Reader()
+    runs = [list(run) for _, run in groupby(entries, key=lambda entry: entry[1])]
+    if not runs or len(runs) > len({archive for _, archive, _ in entries}):
+        runs = [entries]
+    return [
+        Part([path, *dict.fromkeys(e[1] for e in run)], partial(reader.scp, run), form=reader.form)
+        for run in runs
+    ]
 
 
 def check_jobs(directory: Path, found: list[int], name: str) -> None:
@@ -45,8 +73,8 @@ def check_jobs(directory: Path, found: list[int], name: str) -> None:
         raise InputError(f"{directory} lacks {name.format(missing)}. Run that job again.")
 
 
-def scp_entries(path: Path) -> Iterator[tuple[str, Path, int]]:
-    """Key, archive and offset. A relative path may also start from the scp file's directory."""
+def _scp_entries(path: Path) -> Iterator[_Entry]:
+    """A relative path may also start from the scp file's directory."""
     for number, line in read_lines(path):
         entry = re.fullmatch(r"\s*(\S+)\s+(.*?[^|\s])(?::(\d+))?\s*", line.decode())
         if not entry:
@@ -58,42 +86,32 @@ def scp_entries(path: Path) -> Iterator[tuple[str, Path, int]]:
         yield entry[1], Path(entry[2]) if Path(entry[2]).exists() else beside, int(entry[3] or 0)
 
 
-class KaldiReader:
+class _Reader:
     """Notes which of Kaldi's forms it has met, so that the same can be written."""
 
-    def __init__(self, table: WordTable) -> None:
-        self.table = table
+    table: WordTable
+
+    def __init__(self, frame: float = FRAME) -> None:
         self.binary = self.compact = True
-        self.frame = FRAME
+        self.frame = frame
         self._spelled = False  # an archive has shown words in place of ids
         self._line, self._counted = 1, 0  # the line number at a position in the current archive
 
-    def directory(self, path: Path) -> Iterator[Batch]:
-        jobs = archives(path)
-        check_jobs(path, list(jobs), "lat.{}.gz")
-        if (factor := path.absolute().parent / "frame_subsampling_factor").is_file():
-            self.frame *= _read_count(factor)
-        for job, archive in jobs.items():
-            yield from (replace(batch, job=job) for batch in self.archive(archive))
+    def form(self) -> str:
+        return f"kaldi-{'' if self.compact else 'plain-'}{'ark' if self.binary else 'text'}"
 
-    def archive(self, path: Path) -> Iterator[Batch]:
-        def lattices() -> Iterator[Lattices]:
-            data, at = read_bytes(path).removeprefix(codecs.BOM_UTF8), 0
-            while key := _KEY.match(data, at):
-                lattice, at = self._record(key[1], data, key.end(), path)
-                yield lattice
+    def archive(self, path: Path, table: WordTable) -> Iterator[Batch]:
+        self.table, self._line, self._counted = table, 1, 0
+        data, at = read_bytes(path).removeprefix(codecs.BOM_UTF8), 0
+        while key := _KEY.match(data, at):
+            lattice, at = self._record(key[1], data, key.end(), path)
+            yield lattice
 
-        self._line, self._counted = 1, 0
-        return batched(lattices())
-
-    def scp(self, path: Path) -> Iterator[Batch]:
-        def lattices() -> Iterator[Lattices]:
-            content = lru_cache(None)(read_bytes)
-            for key, archive, offset in scp_entries(path):
-                self._line, self._counted = 1, offset  # lines count from the record's start
-                yield self._record(key.encode(), content(archive), offset, archive)[0]
-
-        return batched(lattices())
+    def scp(self, entries: list[_Entry], table: WordTable) -> Iterator[Batch]:
+        self.table, content = table, lru_cache(None)(read_bytes)
+        for key, archive, offset in entries:
+            self._line, self._counted = 1, offset  # lines count from the record's start
+            yield self._record(key.encode(), content(archive), offset, archive)[0]
 
     def _record(self, key: bytes, data: bytes, at: int, path: Path) -> tuple[Lattices, int]:
         where = f"{path}: lattice '{key[:80].decode(errors='replace')}'"

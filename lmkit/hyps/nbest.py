@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmkit.arrays import Ints, Ragged, offsets_of, owners
-from lmkit.hyps.features import WORDS, Scores, Weights, weighted
+from lmkit.arrays import Floats, Ints, Ragged, offsets_of, owners
+from lmkit.hyps.features import ACOUSTIC, WORDS, Scores, Weights, weighted
 from lmkit.hyps.words import EPSILON, WordTable
 from lmkit.text.sentences import Sentences
 from lmkit.text.transcripts import Transcripts
@@ -54,9 +54,19 @@ class NBest:
             alignments=self.alignments and self.alignments.take(rows),
         )
 
+    def between(self, lo: int, hi: int) -> "NBest":
+        """The lists of the utterances `lo .. hi`."""
+        offsets = self.offsets[lo : hi + 1]
+        some = self.take(np.arange(offsets[0], offsets[-1]), offsets - offsets[0])
+        return replace(some, utts=self.utts[lo:hi])
+
     def ranks(self) -> Ints:
         """The place of each hypothesis in its list, from 0."""
         return np.arange(len(self)) - self.offsets[owners(self.offsets)]
+
+    def totals(self) -> Floats:
+        """The weighted sums, on the acoustic score's scale: for formats that have one score."""
+        return weighted(self.scores, self.weights) / (self.weights.get(ACOUSTIC) or 1.0)
 
     def nbest(self, weights: Mapping[str, float], n: int, aligned: bool = False) -> "NBest":
         """The best `n` distinct word sequences of each list, best first. Ties keep their order."""

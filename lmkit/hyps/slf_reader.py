@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,11 +15,11 @@ from lmkit.errors import InputError
 from lmkit.files import bare, read_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, WORDS, Scores
-from lmkit.hyps.lattice import Graph, Lattices, batched
+from lmkit.hyps.lattice import Graph, Lattices
+from lmkit.hyps.parts import Part, files_under, text_start
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import EPSILON, WordTable
-from lmkit.outputs import RECORD
 from lmkit.text.spans import Fields, intern, numbers
 
 SUFFIXES = (".slf", ".lat", ".htk")
@@ -26,21 +27,23 @@ NON_WORD = re.compile(
     r"|!NULL|</?s>|!ENTER|!EXIT|!SENT_START|!SENT_END|<sil>|<eps>|\[SPEECH\]|\[NOISE\]|\+\+.*\+\+"
 )
 WHOLE_GRAPH = "# l= is a whole graph score: LM, pronunciations and transitions"
+_HEADER = re.compile(rb"(^|\s)(VERSION|N|NODES)=\d")
 _QUOTED = re.compile(rb"""=(["'])((?:\\.|(?!\1|[ \t]\w+=)[^\\\n])*)\1(?=\s|$)""")
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)", re.DOTALL)
 _FEATURE_FILE = re.compile(r"\.(plp|mfc|mfcc|fbk|wav|htk|rec|lab)$")
 
 
-def files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    results = {record.parent for record in path.rglob(RECORD)} - {path}  # of earlier runs
-    found = (file for file in path.rglob("[!.]*") if bare(file).suffix in SUFFIXES)
-    return sorted(file for file in found if file.parent not in results)
+def parts(path: Path) -> list[Part]:
+    if path.is_dir():
+        files = files_under(path, SUFFIXES)
+    else:
+        start = text_start(path)
+        files = [path] if start and (bare(path).suffix == ".slf" or _HEADER.search(start)) else []
+    return [Part([file], partial(_read, file)) for file in files]
 
 
-def read(path: Path, table: WordTable) -> Iterator[Batch]:
-    return batched(read_lattice(file, table) for file in files(path))
+def _read(path: Path, table: WordTable) -> Iterator[Batch]:
+    yield read_lattice(path, table)
 
 
 def read_lattice(path: Path, table: WordTable) -> Lattices:

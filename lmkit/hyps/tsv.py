@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lmkit.arrays import owners
 from lmkit.errors import InputError
-from lmkit.files import ends_mid_line, read_lines
+from lmkit.files import bare, ends_mid_line, read_lines
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.columns import to_score
 from lmkit.hyps.features import (
@@ -24,17 +25,25 @@ from lmkit.hyps.features import (
     weighted,
 )
 from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.parts import Part, text_start
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
 
 _NOT_SCORES = ("utt", "text", "rank", "", WORDS, UNKS)
+_HEADER = re.compile(rb"(?i)[^\n]*\butt\b.*\btext\b")
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e.\d+)?")  # loosely, so that a misspelt score is an error
 
 log = logging.getLogger(__name__)
 
 
-def read(path: Path, table: WordTable) -> Iterator[Batch]:
+def parts(path: Path) -> list[Part]:
+    start = text_start(path)
+    named = start and bare(path).suffix in (".tsv", ".csv")
+    return [Part([path], partial(_read, path))] if named or _HEADER.match(start) else []
+
+
+def _read(path: Path, table: WordTable) -> Iterator[Batch]:
     lines = ((n, _cells(line.decode())) for n, line in read_lines(path))
     rows = [(number, cells) for number, cells in lines if any(cells)]
     names = [name.lower() for name in rows[0][1]] if rows else []

@@ -52,7 +52,8 @@ class WordTable:
 
     def vocabulary(self) -> list[str] | None:
         """Every word that the first pass could have produced, if that is known."""
-        return [w for w in self.words if w and not is_graph_symbol(w)] if self.path else None
+        listed = self.words[: self.listed]
+        return [w for w in listed if w and not is_graph_symbol(w)] if self.path else None
 
     def add(self, words: Iterable[str]) -> Ints:
         """The id of each word. Sentence marks are no word."""

@@ -1,0 +1,81 @@
+"""Hypotheses on disk come in parts that can be read alone, and a shard takes some of them."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lmkit.arrays import offsets_of
+from lmkit.errors import InputError
+from lmkit.files import bare, read_bytes
+from lmkit.hyps.collection import Batch
+from lmkit.hyps.nbest import NBest
+from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.words import WordTable
+from lmkit.outputs import RECORD
+
+
+@dataclass(frozen=True)
+class Part:
+    """An archive, say. It gives lists in batches, or lattices one at a time."""
+
+    files: list[Path]
+    read: Callable[[WordTable], Iterable[Batch]]
+    job: int = 1
+    form: Callable[[], str] | None = None  # once it is read: which variant of its format it has
+
+
+def text_start(path: Path) -> bytes:
+    """Enough of a file to tell its format by; nothing for a directory or a binary archive."""
+    start = read_bytes(path, 1 << 14) if path.is_file() else b""
+    return b"" if MAGIC in start else start
+
+
+def files_under(directory: Path, suffixes: Sequence[str]) -> list[Path]:
+    """At any depth, but for hidden files and the results of earlier runs."""
+    results = {record.parent for record in directory.rglob(RECORD)} - {directory}
+    found = (file for file in directory.rglob("[!.]*") if bare(file).suffix in suffixes)
+    return sorted(file for file in found if file.parent not in results)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A run of utterances. The shards from 1 to `count` give them all, in order."""
+
+    number: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise InputError(f"--shard {text}: expected I/N with I from 1 to N, such as 2/8.")
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def of(self, parts: Sequence[Part]) -> list[Part]:
+        """Whole parts, if there are enough to go round, and else a piece of one or two."""
+        size, start, end = self.count, (self.number - 1) * len(parts), self.number * len(parts)
+        if len(parts) >= size:
+            return list(parts[start // size : end // size])
+        return [
+            self._piece(part, max(start - at, 0), min(end - at, size))
+            for at, part in zip(range(0, end, size), parts)
+            if start < at + size
+        ]
+
+    def _piece(self, part: Part, start: int, end: int) -> Part:
+        """From `start / count` of the part's utterances to `end / count`."""
+
+        def read(table: WordTable) -> Iterator[Batch]:
+            batches = list(part.read(table))
+            *firsts, total = offsets_of([len(batch.utts) for batch in batches]).tolist()
+            for first, batch in zip(firsts, batches):
+                lo = max(total * start // self.count - first, 0)
+                hi = min(total * end // self.count - first, len(batch.utts))
+                if lo < hi:
+                    yield batch.between(lo, hi) if isinstance(batch, NBest) else batch
+
+        return replace(part, read=read)
