@@ -64,6 +64,7 @@ def convert(**arguments: Any) -> None:
 @click.option("--tune", metavar="DEV_HYPS", help="Tune the weights on these hypotheses.")
 @click.option("--tune-ref", metavar="REF", help="Their references.")
 @click.option("--cross-validate", metavar="REF", help="Tune on held-out fifths of HYPS itself.")
+@click.option("--grid", metavar="X,Y,...", help="Tune only the LM scale, among these values.")
 @click.option("--weights", metavar="FILE", help="The weights.yaml of an earlier run.")
 @_lm_scale
 @click.option(
@@ -99,6 +100,7 @@ def convert(**arguments: Any) -> None:
     help="Words that share P(<unk>).  [default: words.txt words that the LM lacks, or 10000]",
 )
 @click.option("--write-hyps", is_flag=True, help="Also write the rescored lattices or lists.")
+@click.option("--shard", metavar="I/N", help="Rescore the I-th of N runs, for lmkit merge.")
 @options.device
 def rescore(**arguments: Any) -> None:
     """Rescore lattices or n-best lists, and write the best as DIR/text.

@@ -1,7 +1,9 @@
 """What a rescoring job is asked to do."""
 
+import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +13,10 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike, bare
 from lmkit.hyps.features import RESERVED
 from lmkit.hyps.formats import Source
+from lmkit.hyps.parts import Shard
 from lmkit.models import Model, model_digest
 from lmkit.outputs import OutputDir, digest
+from lmkit.rescore import results, shards
 from lmkit.rescore.beam_search import Search
 from lmkit.rescore.old_lm import OldLm
 from lmkit.text.transcripts import text_file
@@ -41,6 +45,8 @@ class Options:
     unk_words: int | None = None
     write_hyps: bool = False
     device: str | None = None
+    grid: str | Sequence[float] | None = None
+    shard: str | None = None
 
     def __post_init__(self) -> None:
         fixed = self.lm_scale is not None or self.word_penalty is not None
@@ -48,6 +54,27 @@ class Options:
             raise InputError("Pass only one of --tune, --cross-validate, --weights and --lm-scale.")
         if bool(self.tune) != bool(self.tune_ref):
             raise InputError("--tune and --tune-ref go together: dev hypotheses and references.")
+        if self.scales and not (self.tune or self.cross_validate):
+            raise InputError(
+                "--grid is for tuning. Pass --tune with --tune-ref, or --cross-validate."
+            )
+        if self.piece and (self.tune or self.cross_validate):
+            raise InputError("A shard cannot tune. Tune in one job, and give the shards --weights.")
+
+    @cached_property
+    def scales(self) -> list[float]:
+        """The LM scales of `grid`."""
+        if self.grid is None:
+            return []
+        with suppress(ValueError):
+            given = self.grid.split(",") if isinstance(self.grid, str) else self.grid
+            if (scales := list(map(float, given))) and all(0 <= x < math.inf for x in scales):
+                return scales
+        raise InputError(f"--grid {self.grid}: expected every LM scale to try, as in 0.2,0.4,0.6.")
+
+    @cached_property
+    def piece(self) -> Shard | None:
+        return None if self.shard is None else Shard.parse(self.shard)
 
     @property
     def tuned(self) -> bool:
@@ -89,11 +116,13 @@ class Options:
         """Its source has every number among the options, and a hash of every input."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         source: dict[str, Any] = {k: v for k, v in values.items() if isinstance(v, int | float)}
-        found = {"hyps": self.source, "tune": self.dev, "old_lm": self.old}
+        found = {"hyps": None if self.piece else self.source, "tune": self.dev, "old_lm": self.old}
         source |= {name: value.digest() for name, value in found.items() if value}
+        source |= shards.describe(self.source, self.piece) if self.piece else {}
+        source |= {"grid": self.scales} if self.scales else {}
         texts = ("tune_ref", "cross_validate", "weights")
         source |= {name: digest(text_file(values[name])) for name in texts if values[name]}
         source["lms"] = {name: model_digest(model) for name, model in self.lms.items()}
         source["float32"] = bool(os.environ.get("LMKIT_FLOAT32"))
         inputs = [self.source.path, self.dev and self.dev.path, self.tune_ref, self.cross_validate]
-        return OutputDir(self.out, "rescored hypotheses", source, inputs)
+        return OutputDir(self.out, shards.KIND if self.piece else results.KIND, source, inputs)

@@ -1,25 +1,27 @@
 """`lmkit rescore`: read hypotheses, apply models, settle the weights, write the best."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from lmkit.errors import InputError
 from lmkit.files import PathLike
+from lmkit.hyps import storage
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import Weights
-from lmkit.hyps.formats import FORMATS, narrowed
+from lmkit.hyps.formats import narrowed
 from lmkit.metrics.references import read_references
 from lmkit.models import load
 from lmkit.progress import progress
-from lmkit.rescore import weighting
+from lmkit.rescore import shards
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
 from lmkit.rescore.options import Options
+from lmkit.rescore.results import Rescored, Stopwatch, write_cost, write_hyps
 from lmkit.rescore.scoring import Rescorer
 from lmkit.rescore.tuning import Tuner, folds
-from lmkit.rescore.weighting import Weighting, folded, normalized, untuned
-from lmkit.text.transcripts import Transcripts, read_transcripts, write_transcripts
+from lmkit.rescore.weighting import Weighting, at_lm_scale, folded, normalized, untuned
+from lmkit.text.transcripts import Transcripts, write_transcripts
 from lmkit.threads import imap
 
 FOLDS = 5
@@ -29,31 +31,38 @@ Folds = list[tuple[set[str], Weights]]  # utterances, and the weights tuned with
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Rescored:
-    text: Transcripts
-    weights: Weights
-
-
 def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     """Write the best hypotheses to `out/text`. The keywords are the fields of `Options`."""
     job = Options(hyps, out, **options)
     output = job.output()
     if output.up_to_date():
-        return Rescored(read_transcripts(out), Weighting.read(Path(out, weighting.FILE)).weights)
+        return Rescored.read(out)
 
-    found, names = job.source.read().at_scale(job.lm_scale), list(job.lms)
-    check_weights_are_known(found, names, bool(job.old), job.tuned, job.lm_scale)
+    found, names = job.source.read(shard=job.piece).at_scale(job.lm_scale), list(job.lms)
+    output.facts["utterances"] = len(found.utts)
+    if not found.batches:  # a shard may get none
+        with output.writing() as directory:
+            write_transcripts(directory / "text", {})
+        write_cost(out, 0, 0.0)
+        return Rescored({}, {})
+    settled = job.tuned and not job.scales  # a grid has no weight for an LM left in the graph cost
+    scale = job.lm_scale or max(job.scales, default=None)
+    _check(lambda h: check_weights_are_known(h, names, bool(job.old), settled, scale), found, job)
     chosen = Weighting.read(job.weights) if job.weights else None
     models = {name: load(model, job.device) for name, model in job.lms.items()}
     old = job.old.load(found.table, job.device) if job.old else None
     rescorer = Rescorer(found, models, old, job.unk_words, job.search, job.write_hyps)
+    _check(lambda h: check_models(replace(rescorer, hyps=h)), found, job)
 
-    scored: Iterable[Batch] = _scored(rescorer, job)  # lazy: only a tuning set is held whole
+    watch = Stopwatch()
+    scored: Iterable[Batch] = _scored(rescorer, job, watch)  # lazy: only a tuning set is held whole
     by_fold: Folds = []
+    tuned_here = bool(job.dev)
     if job.dev and job.dev != job.source:
         dev = replace(rescorer, hyps=check_like(job.dev.read(), found))
-        chosen, by_fold = _tune(list(_scored(dev, job)), job)
+        check_models(dev)
+        chosen, by_fold = _tune(list(_scored(dev, job, Stopwatch())), job)
+        tuned_here = job.dev.digest() == job.source.digest()
     elif job.dev or job.cross_validate:
         scored = list(scored)
         chosen, by_fold = _tune(scored, job)
@@ -70,19 +79,35 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     text = {utt: best for part in parts for utt, best in part.items()}
     with output.writing() as directory:
         write_transcripts(directory / "text", text)
-        used.write(directory, unk_words=rescorer.shares)
-        if job.write_hyps:
-            _write_hyps(replace(found, batches=list(kept)), directory)
+        used.write(directory, tuned_on_itself=tuned_here, unk_words=rescorer.shares)
+        if job.write_hyps and job.piece:
+            storage.save(replace(found, batches=list(kept)), directory / shards.HYPS)
+        elif job.write_hyps:
+            write_hyps(replace(found, batches=list(kept)), directory)
+    write_cost(out, len(text), watch.seconds if models else 0.0)
     shown = ", ".join(f"{name} {weight:.3g}" for name, weight in used.weights.items())
     log.info("Wrote %s: %d utterances. Weights: %s", out, len(text), shown)
     return Rescored(text, used.weights)
 
 
-def _scored(rescorer: Rescorer, job: Options) -> Iterator[Batch]:
-    def score(batch: Batch) -> Batch:
-        return rescorer(narrowed(batch, job.beam, job.nbest, aligned=job.write_hyps))
+def _check(check: Callable[[Hypotheses], None], hyps: Hypotheses, job: Options) -> None:
+    """A shard may be too small to judge by, so one that fails gets the verdict on the whole."""
+    try:
+        check(hyps)
+    except InputError:
+        if not job.piece:
+            raise
+        check(job.source.read().at_scale(job.lm_scale))
 
-    check_models(rescorer)
+
+def _scored(rescorer: Rescorer, job: Options, watch: Stopwatch) -> Iterator[Batch]:
+    old, new = replace(rescorer, models={}), replace(rescorer, old=None)
+
+    def score(batch: Batch) -> Batch:
+        batch = old(narrowed(batch, job.beam, job.nbest, aligned=job.write_hyps))
+        with watch.running():
+            return new(batch)
+
     hyps = rescorer.hyps
     with progress(f"Rescoring {hyps.path}", len(hyps.utts), "utterances") as advance:
         for batch in imap(score, hyps.batches):
@@ -93,17 +118,13 @@ def _scored(rescorer: Rescorer, job: Options) -> Iterator[Batch]:
 def _tune(batches: list[Batch], job: Options) -> tuple[Weighting, Folds]:
     utts, names = [utt for batch in batches for utt in batch.utts], list(job.lms)
     tuner = Tuner(batches, read_references(job.tune_ref or job.cross_validate or "", utts))
-    start = untuned(batches[0], names, tuning=True)
-    weights = normalized(tuner.tune(start), names)
-    if job.dev:
-        return Weighting(weights, job.dev.path.absolute().name), []
-    by_fold = [(fold, tuner.tune(start, fold)) for fold in folds(utts, FOLDS)]
-    return Weighting(weights, f"{FOLDS}-fold cross-validation"), by_fold
-
-
-def _write_hyps(hyps: Hypotheses, directory: Path) -> None:
-    target = FORMATS[hyps.format]
-    if not target.lattices:
-        ranked: list[Batch] = [batch.nbest(batch.weights, len(batch)) for batch in hyps.batches]
-        hyps = replace(hyps, batches=ranked)
-    target.write(hyps, directory / (target.file_name or ""))
+    held_out = [] if job.dev else folds(utts, FOLDS)
+    if job.scales:
+        candidates = [at_lm_scale(batches[0], names, scale) for scale in job.scales]
+        weights, *others = tuner.choose(candidates, [set(), *held_out])
+    else:
+        start = untuned(batches[0], names, tuning=True)
+        weights = normalized(tuner.tune(start), names)
+        others = [tuner.tune(start, fold) for fold in held_out]
+    tuned_on = job.dev.path.absolute().name if job.dev else f"{FOLDS}-fold cross-validation"
+    return Weighting(weights, tuned_on), list(zip(held_out, others))

@@ -76,10 +76,21 @@ class Tuner:
                 break
         return dict(zip(names, weights.tolist()))
 
+    def choose(
+        self, candidates: Sequence[Weights], held_out: Sequence[Collection[str]]
+    ) -> list[Weights]:
+        """Without each set of utterances: the first candidate whose best paths err least."""
+        everything = np.ones(len(self.utts), bool)
+        pools = [self._draw(weights, 1, everything) for weights in candidates]
+        self._check(Pool.join(pools), everything)
+        errors = np.array([pool.errors for pool in pools])
+        used = ([utt not in without for utt in self.utts] for without in held_out)
+        return [candidates[errors[:, mask].sum(axis=1).argmin()] for mask in used]
+
     def _draw(self, weights: Weights, n: int, used: np.ndarray) -> Pool:
         def draw(job: tuple[Batch, int]) -> Pool:
             batch, first = job
-            lists = batch if isinstance(batch, NBest) else batch.nbest(weights, n)
+            lists = batch if isinstance(batch, NBest) and n > 1 else batch.nbest(weights, n)
             utt, rows = first + owners(lists.offsets), lists.sentences.rows
             hypotheses = _strings(Ragged(self._ids[rows.values], rows.offsets))
             errors = cpdist(hypotheses, self._references[utt], scorer=Levenshtein.distance)

@@ -95,6 +95,12 @@ def untuned(
     return weights
 
 
+def at_lm_scale(batch: Batch, models: list[str], scale: float) -> Weights:
+    """As `untuned` under `--lm-scale`, multiplied through so that the acoustic weight is 1."""
+    unit = untuned(replace(batch, weights=standard_weights(batch.scores, 1.0)), models)
+    return {name: scale * weight for name, weight in unit.items()} | {ACOUSTIC: 1.0}
+
+
 def normalized(weights: Weights, models: list[str]) -> Weights:
     """The same ranking, with LM weights that sum to about 1 and a whole LM scale, as Kaldi has."""
     lms = sum(weights.get(name, 0.0) for name in (*models, GRAPH if lm_in_graph(weights) else LM))
