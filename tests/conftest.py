@@ -2,6 +2,8 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -55,6 +57,13 @@ def peer():
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def kaldiio():
+    if not find_spec("kaldiio"):
+        unavailable("kaldiio is not installed: pip install '.[kaldi]'")
+    return import_module("kaldiio")
 
 
 @pytest.fixture(scope="session")

@@ -44,13 +44,17 @@ def decode(**arguments: Any) -> None:
 @options.words
 @_beam
 @_lm_scale
+@click.option(
+    "--like", metavar="DATA", help="The data directory or manifest to copy the rest from."
+)
 def convert(**arguments: Any) -> None:
     """Write lattices or n-best lists in another format.
 
     \b
     Lattices: kaldi (a decode directory), kaldi-ark, kaldi-text, kaldi-plain-ark,
-              kaldi-plain-text, kaldi-scp, slf (a directory)
-    Lists:    kaldi-nbest, espnet, tsv; text for the best path alone
+              kaldi-plain-text, kaldi-scp, slf (a directory), k2, k2-ragged
+    Lists:    kaldi-nbest, espnet, wsj92, mlm, tsv
+    The best: text, kaldi-ints, kaldi-data, lhotse
     """
     lmkit.convert(**arguments)
 

@@ -1,6 +1,7 @@
 """The utterances of a Kaldi data directory or a lhotse manifest."""
 
 import io
+import re
 import subprocess
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +16,11 @@ from lmkit.arrays import Floats
 from lmkit.errors import InputError
 from lmkit.files import read_fields, read_lines
 from lmkit.hyps.columns import to_score
+from lmkit.hyps.kaldi_vectors import kaldiio
 from lmkit.text.transcripts import check_unique, duplicate_id
+
+_IN_ARCHIVE = re.compile(r"(.+):\d+")
+_AUDIO_RECORDS = (b"RIFF", b"fLaC", b"AUDIO")
 
 
 class Utterance(Protocol):
@@ -32,20 +37,28 @@ class Utterance(Protocol):
 @dataclass(frozen=True)
 class KaldiUtterance:
     id: str
-    recording: str  # a path, or a shell command ending in |
+    recording: str  # a path, `archive:offset`, or a shell command ending in |
     start: float = 0.0
     end: float = -1.0  # seconds; negative for the end of the recording
+    channel: int = 0
 
     def files(self) -> list[str]:
-        return [self.recording]
+        place = _IN_ARCHIVE.fullmatch(self.recording)
+        return [place[1] if place and not Path(self.recording).is_file() else self.recording]
 
     def load(self) -> tuple[Floats, int]:
-        piped = self.recording.endswith("|")
-        source = io.BytesIO(_output_of(self.recording[:-1])) if piped else self.recording
+        source: str | io.BytesIO = self.recording
+        if self.recording.endswith("|"):
+            source = io.BytesIO(_output_of(self.recording[:-1]))
+        elif self.files() != [self.recording]:
+            source = io.BytesIO(_from_archive(*self.recording.rsplit(":", 1)))
         with soundfile.SoundFile(source) as sound:
+            if self.channel >= sound.channels:
+                raise ValueError(f"it has no channel {self.channel}.")
             first = sound.seek(round(self.start * sound.samplerate))
             frames = round(self.end * sound.samplerate) - first if self.end >= 0 else -1
-            return sound.read(frames, "float32", always_2d=True), sound.samplerate
+            samples = sound.read(frames, "float32", always_2d=True)
+            return samples[:, self.channel :], sound.samplerate
 
 
 @dataclass(frozen=True)
@@ -110,13 +123,15 @@ def _from_kaldi(wav_scp: Path, segments: Path | None = None) -> list[Utterance]:
         return [KaldiUtterance(key, value) for key, value in recordings.items()]
     utterances: list[Utterance] = []
     for number, fields in read_fields(segments):
-        where = f"{segments}:{number}"
-        if len(fields) != 4 or fields[1] not in recordings:
+        where, channel = f"{segments}:{number}", " ".join(fields[4:]) or "0"
+        if len(fields) < 4 or fields[1] not in recordings or not channel.isdecimal():
             raise InputError(f"{where}: expected 'utt recording start end', as in {wav_scp}.")
-        start, end = (to_score(time, where) for time in fields[2:])
+        start, end = (to_score(time, where) for time in fields[2:4])
         if start < 0 or 0 <= end <= start:
             raise InputError(f"{where}: a segment must start at 0 or later, and end after that.")
-        utterances.append(KaldiUtterance(fields[0], recordings[fields[1]], start, end))
+        utterances.append(
+            KaldiUtterance(fields[0], recordings[fields[1]], start, end, int(channel))
+        )
     return utterances
 
 
@@ -140,6 +155,26 @@ def _from_lhotse(path: Path) -> list[Utterance]:
             cut.trim_to_supervisions(keep_overlapping=False) if cut.supervisions else [cut]
         )
     ]
+
+
+@lru_cache(1)
+def _from_archive(path: str, offset: str) -> bytes:
+    """A recording as a WAV file. kaldiio sees only audio records: it would unpickle others."""
+    with Path(path).open("rb") as stream:
+        stream.seek(int(offset))
+        if not stream.read(5).startswith(_AUDIO_RECORDS):
+            raise ValueError(f"{path} has no audio at byte {offset}.")
+        stream.seek(int(offset))
+        matio = kaldiio(f"The audio in {path}")
+        try:
+            rate, samples = matio.read_kaldi(stream)
+        except Exception as error:  # it has no one error for a damaged record
+            raise ValueError(f"{path} is damaged at byte {offset} ({error}).") from None
+    if samples.dtype == np.uint8:
+        samples = (samples.astype(np.int16) - 128) << 8
+    sound = io.BytesIO()
+    soundfile.write(sound, samples, rate, "PCM_16", format="WAV")
+    return sound.getvalue()
 
 
 @lru_cache(1)

@@ -20,6 +20,7 @@ class Hypotheses:
     batches: list[Batch]  # all of one type, with the same features; a batch is a unit of work
     table: WordTable
     jobs: int = 1  # archives, some of which may be empty
+    like: Path | None = None  # a manifest or data directory, whose other fields a writer copies
 
     @property
     def utts(self) -> list[str]:

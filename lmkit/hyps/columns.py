@@ -1,8 +1,9 @@
 """Files of `key value` lines that together describe hypotheses, as Kaldi and ESPnet keep them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from lmkit.files import ends_mid_line
 from lmkit.hyps.nbest import NBest
 from lmkit.text.transcripts import Transcripts, read_transcripts
 from lmkit.text.vocabulary import WordIndex
+
+T = TypeVar("T")
 
 
 def check_ends(path: Path) -> None:
@@ -26,8 +29,11 @@ def read_whole(path: Path) -> Transcripts:
 
 
 def read_column(path: Path, keys: Collection[str], like: Path) -> list[list[str]]:
+    return joined(read_whole(path), path, keys, like)
+
+
+def joined(column: Mapping[str, T], path: Path, keys: Collection[str], like: Path) -> list[T]:
     """The value for each key. The file must have just the keys that the file `like` has."""
-    column = read_whole(path)
     if odd := column.keys() ^ set(keys):
         has, lacks = (path, like) if min(odd) in column else (like, path)
         raise InputError(f"'{min(odd)}' is in {has} but not in {lacks}, which may be cut off.")

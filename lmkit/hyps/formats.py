@@ -1,4 +1,4 @@
-"""Telling hypothesis formats apart, and converting between them."""
+"""The table of hypothesis formats: telling them apart, and converting between them."""
 
 import logging
 import re
@@ -12,10 +12,14 @@ from lmkit.config import unknown
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike
 from lmkit.hyps import (
+    best,
     espnet,
+    k2,
     kaldi_nbest,
     kaldi_reader,
+    kaldi_vectors,
     kaldi_writer,
+    mlm,
     slf_reader,
     slf_writer,
     tsv,
@@ -26,7 +30,7 @@ from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.words import WordTable, find_words_file
 from lmkit.outputs import OutputDir, digest
-from lmkit.text.transcripts import check_unique, write_transcripts
+from lmkit.text.transcripts import check_unique
 from lmkit.threads import imap
 
 log = logging.getLogger(__name__)
@@ -34,13 +38,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Format:
-    parts: Callable[[Path], list[Part]] | None  # none are found in a path of another format
+    parts: Callable[[Path], list[Part]] | None  # [] for another format; None if another reads it
     write: Callable[[Hypotheses, Path], None]
     file_name: str | None = None  # where a result directory keeps it; None if it is a directory
     layout: str = ""  # what a directory of it holds
     lattices: bool = False
     ids: bool = False  # it has alignments, and word ids that a words.txt spells
     scaled: bool = True  # it says how to weigh an LM against the acoustic score
+    single: bool = False  # it has one hypothesis an utterance, and so nothing to rescore
 
 
 _lattices = partial(Format, lattices=True, ids=True)
@@ -60,13 +65,21 @@ FORMATS = {
     "kaldi-nbest": Format(kaldi_nbest.parts, kaldi_nbest.write, None, "archives.N/", ids=True),
     "espnet": Format(espnet.parts, espnet.write, None, "logdir/output.N/", scaled=False),
     "wsj92": Format(wsj92.parts, wsj92.write, None, "1000best.sent"),
+    "mlm": Format(mlm.parts, mlm.write, "nbest.json", scaled=False),
     "tsv": Format(tsv.parts, tsv.write, "nbest.tsv", scaled=False),
     "slf": Format(slf_reader.parts, slf_writer.write, None, "*.slf or *.lat", lattices=True),
+    "k2": _lattices(k2.parts, k2.write, "lat.pt", "*.pt"),
+    "k2-ragged": _lattices(None, partial(k2.write, ragged=True), "lat.pt"),
+    "kaldi-ints": Format(
+        kaldi_vectors.parts, kaldi_vectors.write, "best.ark", ids=True, single=True
+    ),
+    "text": Format(best.parts, best.write_text, "text", single=True),
+    "kaldi-data": Format(None, best.write_data_directory, single=True),
+    "lhotse": Format(None, best.write_manifest, "manifest.jsonl.gz", single=True),
     "kaldi-ark": _archive(binary=True, compact=True),
     "kaldi-text": _archive(binary=False, compact=True),
     "kaldi-plain-ark": _archive(binary=True, compact=False),
     "kaldi-plain-text": _archive(binary=False, compact=False),
-    "text": Format(None, lambda hyps, path: write_transcripts(path, hyps.best()), "text"),
 }
 
 
@@ -81,13 +94,22 @@ class Source:
 
     @classmethod
     def find(
-        cls, hyps: PathLike, words: PathLike | None = None, fallback: Path | None = None
+        cls,
+        hyps: PathLike,
+        words: PathLike | None = None,
+        fallback: Path | None = None,
+        single: bool = False,
     ) -> "Source":
-        """Word ids are spelt by `words`, a `words.txt` nearby, or else `fallback`."""
+        """Word ids are spelt by `words`, a `words.txt` nearby, or else `fallback`.
+
+        `hyps` may also be a `k2.Fsa` and, with `single`, have one hypothesis an utterance.
+        """
+        if hasattr(hyps, "as_dict"):
+            return cls(k2.LIVE, "k2", k2.live_parts(hyps), Path(words) if words else fallback)
         specifier = re.fullmatch(r"(?:(ark|scp)[a-z,]*:)?(.*)", str(hyps), re.DOTALL)
         assert specifier
         path = Path(specifier[2])
-        name, parts = _recognised(path, indexed=specifier[1] == "scp")
+        name, parts = _recognised(path, specifier[1] == "scp", single)
         nearby = (find_words_file(path) or fallback) if FORMATS[name].ids and not words else None
         return cls(path, name, parts, Path(words) if words else nearby)
 
@@ -118,7 +140,7 @@ class Source:
         return _checked(Hypotheses(self.path, name, batches, table, self.parts[-1].job))
 
 
-def _recognised(path: Path, indexed: bool) -> tuple[str, list[Part]]:
+def _recognised(path: Path, indexed: bool, single: bool) -> tuple[str, list[Part]]:
     if not path.exists():
         piped = " lmkit runs no commands: give the file itself." * path.name.endswith("|")
         raise InputError(f"{path}: no such file or directory.{piped}")
@@ -127,7 +149,11 @@ def _recognised(path: Path, indexed: bool) -> tuple[str, list[Part]]:
     if indexed and path.is_file():
         return "kaldi-scp", kaldi_reader.scp_parts(path, whatever_its_name=True)
     for name, candidate in FORMATS.items():
-        if candidate.parts and (parts := candidate.parts(path)):
+        if (
+            candidate.parts
+            and (single or not candidate.single)
+            and (parts := candidate.parts(path))
+        ):
             return name, parts
     layouts = ", ".join(candidate.layout for candidate in FORMATS.values() if candidate.layout)
     raise InputError(f"{path} holds no hypotheses. Expected one of {layouts}.")
@@ -164,21 +190,27 @@ def convert(
     words: PathLike | None = None,
     beam: float | None = None,
     lm_scale: float | None = None,
+    like: PathLike | None = None,
 ) -> None:
     """Write hypotheses in another format, after any pruning or n-best extraction."""
     if to not in FORMATS:
         raise InputError(f"--to: {unknown('format', to, list(FORMATS))}")
-    target, source = FORMATS[to], Source.find(hyps, words)
-    found = source.read(need_words=not (target.lattices and target.ids))
-    nbest = 1 if to == "text" else nbest
+    if like and to not in ("kaldi-data", "lhotse"):
+        raise InputError("--like is for --to kaldi-data and --to lhotse. Leave it out.")
+    target = FORMATS[to]
+    source = Source.find(hyps, words, single=target.single)
+    found = source.read(need_words=not (target.ids and (target.lattices or target.single)))
+    found, nbest = replace(found, like=Path(like) if like else None), 1 if target.single else nbest
     if not target.lattices and not nbest and not found.lists():
         raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
-    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=target.ids)
+    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=target.ids and not target.single)
     found = replace(found, batches=list(imap(narrow, found.at_scale(lm_scale).batches)))
+    if like and Path(like).resolve() == Path(out).resolve():
+        raise InputError(f"{out} is an input. Name another output.")
     if target.file_name:
         target.write(found, Path(out))
     else:
         settings = {"to": to, "nbest": nbest, "beam": beam, "lm_scale": lm_scale}
-        output = OutputDir(out, KIND, {"hyps": source.digest(), **settings}, [source.path])
+        output = OutputDir(out, KIND, {"hyps": source.digest(), **settings}, [source.path, like])
         with output.writing() as directory:
             target.write(found, directory)

@@ -1,15 +1,16 @@
 """Kaldi n-best directories: `archives.N/` with a file a quantity and keys `utt-rank`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lmkit.arrays import Floats, Ragged
 from lmkit.errors import InputError
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.columns import by_rank, ranked_keys, read_column, read_costs, read_whole
+from lmkit.hyps.columns import by_rank, joined, ranked_keys, read_costs, read_whole
 from lmkit.hyps.features import (
     ACOUSTIC,
     GRAPH,
@@ -20,7 +21,8 @@ from lmkit.hyps.features import (
     standard_weights,
 )
 from lmkit.hyps.kaldi_reader import check_jobs
-from lmkit.hyps.nbest import NBest, in_table
+from lmkit.hyps.kaldi_vectors import is_binary, read_vectors
+from lmkit.hyps.nbest import NBest, in_table, of_ids
 from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
@@ -44,7 +46,7 @@ def parts(path: Path) -> list[Part]:
 def _read(archive: Path, table: WordTable) -> Iterator[Batch]:
     spelled = (archive / "words_text").is_file()
     main = archive / ("words_text" if spelled else "words")
-    if not (entries := read_whole(main)):
+    if not (entries := _entries(main)):
         return
     order, utts = by_rank(list(entries), main)
     keys = np.array(list(entries), object)[order].tolist()
@@ -59,11 +61,9 @@ def _read(archive: Path, table: WordTable) -> Iterator[Batch]:
     if spelled:
         sentences = in_table(Sentences.of(entries[key] for key in keys), table)
     else:
-        rows = _integers(main, [entries[key] for key in keys])
-        rows = Ragged(table.checked(rows.values, str(main)), rows.offsets)
-        sentences = Sentences(table.words, rows.without(np.flatnonzero(rows.values == 0)))
+        sentences = of_ids(_integers(main, [entries[key] for key in keys]), table, str(main))
     ali = archive / "ali"
-    alignments = _integers(ali, read_column(ali, keys, main)) if ali.is_file() else None
+    alignments = _integers(ali, joined(_entries(ali), ali, keys, main)) if ali.is_file() else None
     weights = standard_weights(scores, KALDI_LM_SCALE)
     yield NBest.grouped(utts, sentences, scores, weights, alignments)
 
@@ -104,7 +104,11 @@ def _file(archive: Path, name: str) -> Path:
     return alias if alias.is_file() and not (archive / name).is_file() else archive / name
 
 
-def _integers(path: Path, rows: list[list[str]]) -> Ragged:
+def _entries(path: Path) -> Mapping[str, list[Any]]:
+    return read_vectors(path) if is_binary(path) else read_whole(path)
+
+
+def _integers(path: Path, rows: list[list[Any]]) -> Ragged:
     try:
         return Ragged.of([map(int, row) for row in rows])
     except (ValueError, OverflowError) as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Ragged, offsets_of, owners
+from lmkit.arrays import Ragged, owners
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Hypotheses
 from lmkit.hyps.features import ACOUSTIC, GRAPH, acoustic_and_graph
@@ -31,19 +31,19 @@ def write_directory(hyps: Hypotheses, directory: Path) -> None:
 
 
 def write_archive(hyps: Hypotheses, path: Path, binary: bool, compact: bool) -> None:
-    _write_words(hyps, path)
+    write_words(hyps, path)
     _write(path, hyps.lattices(), binary, compact)
 
 
 def write_scp(hyps: Hypotheses, path: Path) -> None:
     """An index, and the binary archive that it points into beside it."""
     archive = path.with_name(f"{path.name}.ark")
-    _write_words(hyps, path)
+    write_words(hyps, path)
     offsets = _write(archive, hyps.lattices(), True, True)
     write_lines(path, (f"{utt} {archive.absolute()}:{at}" for utt, at in offsets.items()))
 
 
-def _write_words(hyps: Hypotheses, path: Path) -> None:
+def write_words(hyps: Hypotheses, path: Path) -> None:
     if not hyps.table.nameless and not is_stream(path):
         hyps.table.write(path.with_name(f"{path.name}.words.txt"))
 
@@ -53,14 +53,17 @@ def _write(path: Path, batches: Iterable[Lattices], binary: bool, compact: bool)
     offsets, size = {}, 0
     with writing(path) as stream:
         for lattice in (one for batch in batches for one in batch.each()):
-            graph = _graph(lattice)
+            graph = _one_final_weight(as_graph(lattice))
             size += stream.write(f"{lattice.utts[0]} ".encode())
             offsets[lattice.utts[0]] = size
-            size += stream.write(serialize(graph if compact else _one_id_an_arc(graph), compact))
+            size += stream.write(
+                serialize(graph if compact else graph.with_one_id_an_arc(), compact)
+            )
     return offsets
 
 
-def _graph(lattice: Lattices) -> Graph:
+def as_graph(lattice: Lattices) -> Graph:
+    """One lattice, with Kaldi's two scores."""
     own = slice(0 if lattice.empty else None)
     acoustic, graph = acoustic_and_graph(lattice.scores, lattice.weights)
     return Graph(
@@ -73,19 +76,17 @@ def _graph(lattice: Lattices) -> Graph:
     )
 
 
-def _one_id_an_arc(graph: Graph) -> Graph:
-    """Spread each arc over a chain, as a plain lattice has it: word and costs on the first link."""
-    ids = graph.timing.transitions
-    assert ids is not None
-    chains = offsets_of(np.maximum(ids.lengths + (graph.dst == FINAL), 1))
-    arc = owners(chains)
-    step = np.arange(len(arc)) - chains[arc]
-    inner = graph.src.max(initial=0) + np.cumsum(step > 0)  # the new state that a link leaves
-    src, dst = np.where(step > 0, inner, graph.src[arc]), inner + 1
-    dst[chains[1:] - 1] = graph.dst
-    order = np.argsort(src, kind="stable")
-    linked = Ragged(ids.values, offsets_of((step < ids.lengths[arc]).view(np.int8))).take(order)
-    arc, first = arc[order], step[order] == 0
-    scores = {name: values[arc] * first for name, values in graph.scores.items()}
-    timing = Timing.of_transitions(linked)
-    return Graph(graph.start, src[order], dst[order], graph.word[arc] * first, scores, timing)
+def _one_final_weight(graph: Graph) -> Graph:
+    """A state of Kaldi's has no more. k2's may have several, which become arcs to a new state."""
+    ends = graph.dst == FINAL
+    if np.diff(graph.src[ends]).all():
+        return graph
+    state, ids = graph.src.max() + 1, graph.timing.alignments(np.arange(len(ends)))
+    return Graph(
+        start=graph.start,
+        src=np.append(graph.src, state),
+        dst=np.append(np.where(ends, state, graph.dst), FINAL),
+        word=np.pad(graph.word, (0, 1)),
+        scores={name: np.pad(values, (0, 1)) for name, values in graph.scores.items()},
+        timing=Timing.of_transitions(Ragged.join([ids, Ragged.of([[]])])),
+    )

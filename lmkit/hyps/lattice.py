@@ -31,6 +31,33 @@ class Graph:
     scores: Scores
     timing: Timing
 
+    def with_one_id_an_arc(self) -> "Graph":
+        """As a plain Kaldi lattice has it: an arc's word and scores are on its first link."""
+        return self._chained(Ragged(self.word, np.arange(len(self.word) + 1)), by_id=True)
+
+    def with_words(self, words: Ragged) -> "Graph":
+        """Given any number of words for each arc, and one id at most."""
+        return self._chained(words, by_id=False)
+
+    def _chained(self, words: Ragged, by_id: bool) -> "Graph":
+        """Each arc as a chain, with a link for each of its ids, or else for each of its words."""
+        ids = self.timing.transitions
+        assert ids is not None
+        chains = offsets_of(np.maximum((ids if by_id else words).lengths + (self.dst == FINAL), 1))
+        arc = owners(chains)
+        step = np.arange(len(arc)) - chains[arc]
+        last = max(self.src.max(initial=0), self.dst.max(initial=0))
+        inner = last + np.cumsum(step > 0)  # the new state that a link leaves
+        src, dst = np.where(step > 0, inner, self.src[arc]), inner + 1
+        dst[chains[1:] - 1] = self.dst
+        word = np.zeros(len(arc), np.int32)
+        word[step < words.lengths[arc]] = words.values
+        order = np.argsort(src, kind="stable")
+        linked = Ragged(ids.values, offsets_of((step < ids.lengths[arc]).view(np.int8))).take(order)
+        scores = {name: (values[arc] * (step == 0))[order] for name, values in self.scores.items()}
+        timing = Timing.of_transitions(linked)
+        return Graph(self.start, src[order], dst[order], word[order], scores, timing)
+
 
 @dataclass(frozen=True)
 class Lattices:

@@ -98,3 +98,9 @@ def in_table(sentences: Sentences, table: WordTable) -> Sentences:
     """The sentences in the table's ids, without any sentence marks."""
     rows = Ragged(table.add(sentences.words)[sentences.rows.values], sentences.rows.offsets)
     return Sentences(table.words, rows.without(np.flatnonzero(rows.values == EPSILON)))
+
+
+def of_ids(rows: Ragged, table: WordTable, where: str) -> Sentences:
+    """Sentences from a file of the table's ids."""
+    rows = Ragged(table.checked(rows.values, where), rows.offsets)
+    return Sentences(table.words, rows.without(np.flatnonzero(rows.values == EPSILON)))

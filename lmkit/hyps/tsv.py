@@ -29,6 +29,7 @@ from lmkit.hyps.parts import Part, text_start
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
+from lmkit.text.transcripts import is_manifest
 
 _NOT_SCORES = ("utt", "text", "rank", "", WORDS, UNKS)
 _HEADER = re.compile(rb"(?i)[^\n]*\butt\b.*\btext\b")
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 def parts(path: Path) -> list[Part]:
-    start = text_start(path)
+    start = b"" if is_manifest(path) else text_start(path)  # which has "text" in its first line
     named = start and bare(path).suffix in (".tsv", ".csv")
     return [Part([path], partial(_read, path))] if named or _HEADER.match(start) else []
 

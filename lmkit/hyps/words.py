@@ -48,7 +48,10 @@ class WordTable:
         return table
 
     def write(self, path: PathLike) -> None:
-        write_lines(path, (f"{word} {i}" for i, word in enumerate(self.words) if word))
+        write_lines(path, self.lines())
+
+    def lines(self) -> list[str]:
+        return [f"{word} {i}" for i, word in enumerate(self.words) if word]
 
     def vocabulary(self) -> list[str] | None:
         """Every word that the first pass could have produced, if that is known."""

@@ -58,6 +58,8 @@ class Options:
             raise InputError(
                 "--grid is for tuning. Pass --tune with --tune-ref, or --cross-validate."
             )
+        if self.piece and not isinstance(self.hyps, str | os.PathLike):
+            raise InputError("Shards read their hypotheses from files. Save these first.")
         if self.piece and (self.tune or self.cross_validate):
             raise InputError("A shard cannot tune. Tune in one job, and give the shards --weights.")
 

@@ -4,16 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from lmkit.errors import InputError
-from lmkit.files import PathLike, bare, read_fields, read_lines, split_words
+from lmkit.files import PathLike, bare, read_fields, read_lines, read_text, split_words
 from lmkit.outputs import write_lines
 
 Transcripts = dict[str, list[str]]
 
 
 def is_manifest(path: PathLike) -> bool:
-    return bare(path).suffix == ".jsonl"
+    return bare(path).suffix in (".json", ".jsonl")
 
 
 def text_file(path: PathLike) -> Path:
@@ -25,9 +26,9 @@ def read_transcripts(path: PathLike) -> Transcripts:
     """Transcripts in file order. An id alone is an empty transcript; a repeated id is an error."""
     path = text_file(path)
     transcripts: Transcripts = {}
-    for number, (utt, *words) in _supervisions(path) if is_manifest(path) else read_fields(path):
+    for line, (utt, *words) in _manifest_rows(path) if is_manifest(path) else read_fields(path):
         if utt in transcripts:
-            raise duplicate_id(f"{path}:{number}", utt)
+            raise duplicate_id(line if is_manifest(path) else f"{path}:{line}", utt)
         transcripts[utt] = words
     return transcripts
 
@@ -48,14 +49,62 @@ def duplicate_id(where: object, utt: str) -> InputError:
     )
 
 
-def _supervisions(path: Path) -> Iterator[tuple[int, list[str]]]:
-    # Read as plain JSON, since importing lhotse would import torch.
-    for number, line in read_lines(path):
-        try:
-            entry = json.loads(line)
-            for segment in entry.get("supervisions", [entry]):
-                yield number, [segment["id"], *split_words(segment["text"].encode())]
-        except (ValueError, KeyError, AttributeError, TypeError):
-            raise InputError(
-                f"{path}:{number}: expected a lhotse supervision or cut with 'id' and 'text'."
-            ) from None
+def read_json(path: Path) -> Any:
+    """A key that an object repeats is an error, where JSON would keep only its last value."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            check_unique((key for key, _ in pairs), path)
+        return found
+
+    return _parse(read_text(path), path, 1, object_pairs_hook=unique)
+
+
+def manifest_entries(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each with its place, for messages. As plain JSON, since lhotse would import torch."""
+    if bare(path).suffix == ".jsonl":
+        return ((f"{path}:{n}", _parse(line, path, n)) for n, line in read_lines(path))
+    entries = read_json(path)
+    if isinstance(entries, dict):  # mlm-scoring's lists hold their references
+        entries = [
+            {"id": utt, "text": entry.get("ref") if isinstance(entry, dict) else None}
+            for utt, entry in entries.items()
+        ]
+    listed = entries if isinstance(entries, list) else [entries]
+    return ((f"{path}, entry {n}", entry) for n, entry in enumerate(listed, 1))
+
+
+def supervisions(entry: Any, where: str) -> list[dict[str, Any]]:
+    """A lhotse supervision itself, or those of a cut and of any cuts mixed into it."""
+    match entry:
+        case {"tracks": list(tracks)} if all(isinstance(track, dict) for track in tracks):
+            return [found for track in tracks for found in supervisions(track.get("cut"), where)]
+        case {"supervisions": list(segments)}:
+            return [found for segment in segments for found in supervisions(segment, where)]
+        case {"type": "PaddingCut"}:
+            return []
+        case {"id": str(utt)} if len(utt.split()) == 1 and "sources" not in entry:
+            return [entry]
+    raise InputError(f"{where}: expected a lhotse supervision or cut, with no space in its 'id'.")
+
+
+def _manifest_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    for where, entry in manifest_entries(path):
+        for segment in supervisions(entry, where):
+            try:
+                yield where, [segment["id"], *split_words(segment["text"].encode())]
+            except (AttributeError, KeyError, UnicodeError):
+                raise InputError(
+                    f"{where}: '{segment['id']}' has no text. Expected a lhotse supervision or cut "
+                    "with 'id' and 'text', or mlm-scoring's lists with 'ref'."
+                ) from None
+
+
+def _parse(text: bytes, path: Path, line: int, **options: Any) -> Any:
+    try:
+        return json.loads(text, **options)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}:{line + getattr(error, 'lineno', 1) - 1}: expected JSON "
+            f"({getattr(error, 'msg', error)}). Copy or make the file again."
+        ) from None

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import soundfile
 from helpers import kaldi_best, lists, train, write
 
 import lmkit
+from lmkit.decoding.audio import list_utterances, pcm
 
 SAID = "the market is going up today"
 
@@ -58,3 +60,30 @@ def test_bad_audio_is_named_and_no_command_is_run(model, entry, message):
         lmkit.decode("data", model, "out")
     assert not Path("ran").exists()
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"write_function": "soundfile", "write_kwargs": {"format": "flac"}}],
+    ids=["wav", "flac"],
+)
+def test_audio_in_an_archive_is_that_of_the_file(kaldiio, options):
+    samples = np.random.default_rng(0).integers(-9999, 9999, (2, 8000, 2)).astype(np.int16)
+    Path("data").mkdir()
+    recordings = {key: (16000, x) for key, x in zip("ab", samples)}
+    kaldiio.save_ark("a b.ark", recordings, scp="data/wav.scp", **options)
+    write("data/segments", "u a 0 -1\nv b 0.1 0.2 1\n")
+    found = [pcm(utterance, 16000) for utterance in list_utterances(Path("data"), False)[0]]
+    assert found == [samples[0, :, 0].tobytes(), samples[1, 1600:3200, 1].tobytes()]
+
+
+def test_a_pickle_in_an_archive_is_not_loaded(kaldiio, model):
+    class Intruder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    Path("data").mkdir()
+    kaldiio.save_ark("a.ark", {"u": Intruder()}, scp="data/wav.scp", write_function="pickle")
+    with pytest.raises(lmkit.InputError, match="has no audio at byte 2"):
+        lmkit.decode("data", model, "out")
+    assert not Path("ran").exists()

@@ -15,7 +15,9 @@ def test_kaldis_lists_are_the_nbest_of_its_lattices(samples):
     assert scores["lm"] == pytest.approx(lmkit.score(old, [words])[0], abs=1e-3)
 
 
-@pytest.mark.parametrize("form", ["kaldi-nbest", "espnet", "tsv", "kaldi", "slf"])
+@pytest.mark.parametrize(
+    "form", ["kaldi-nbest", "espnet", "wsj92", "mlm", "tsv", "kaldi", "slf", "k2"]
+)
 def test_lists_keep_their_order_in_every_format(form):
     random_archive("lat", 0, words=("=a", '"b"', "c", "<eps>"))
     lmkit.convert("lat", "out", form, nbest=12)

@@ -9,7 +9,7 @@ import lmkit
 from lmkit.files import read_bytes
 from lmkit.hyps.formats import FORMATS
 
-READABLE = [name for name, entry in FORMATS.items() if entry.parts]
+READABLE = [name for name, entry in FORMATS.items() if not entry.single]
 
 
 @pytest.fixture
