@@ -8,7 +8,8 @@ fail() {
 
 # The options and their help are the `name=default  # help` lines at the top of the given scripts.
 option_lines() {
-  awk 'FNR == 1 { head = 1 } /^(\.|[a-z_]+\(\)) / { head = 0 } head && /^[a-z_][a-z0-9_]*=.* # /' "$@"
+  awk 'FNR == 1 { head = 1 } /^(\.|[a-z_]+\(\)) / { head = 0 }
+    head && /^[a-z_][a-z0-9_]*=.* # /' "$@"
 }
 
 usage() {

@@ -3,6 +3,7 @@
 # The work of stages 2 to 8. Each lmkit command skips what is unchanged, so these just call them.
 
 declare -A families
+imported_now="" # where stage 2 of this run put its links
 
 # import_first_pass NAME PATH...: link each set's hypotheses as $data/hyps/NAME, then try them.
 # The first set is the one to tune on. The names old_lm and words stand for those options of
@@ -18,10 +19,12 @@ import_first_pass() {
       [[ -z $2 || -f $data/$1/text ]] ||
         fail "$2 has no references in $data/$1/text. Give stage 1 the corpus of $1; see --help."
     fi
-    if [[ $2 == /* ]]; then ln -sn "$2" "$data/hyps/$1"; elif [[ $2 ]]; then ln -sn "$PWD/$2" "$data/hyps/$1"; fi
+    if [[ $2 == /* ]]; then link=$2; else link=$PWD/$2; fi
+    if [[ $2 ]]; then ln -sn "$link" "$data/hyps/$1"; fi
     shift 2
   done
   rescore_sets "$data/hyps" "$all"
+  imported_now=$data/hyps
 }
 
 # imported PATH: where the user keeps it, since words.txt is looked for beside that.
@@ -62,13 +65,12 @@ train_models() {
   each train_model "${names[@]}"
 }
 
-# is_log_linear ROW: whether it joins a random field to other models. Having no probabilities of
-# single words, those cannot be mixed; each part becomes a feature in rescoring.
-is_log_linear() {
+# has_trf ROW: whether a part of it is a random field.
+has_trf() {
   local parts
   IFS=+ read -ra parts <<<"$1"
   parts=("${parts[@]/#/"$exp"/}")
-  [[ $1 == *+* ]] && grep -qs '"family": "trf-' "${parts[@]/%//lmkit.json}"
+  grep -qs '"family": "trf-' "${parts[@]/%//lmkit.json}"
 }
 
 # mix_model A+B: with weights fitted on the held-out text.
@@ -78,11 +80,12 @@ mix_model() {
   job "$exp/$1/mix.log" lmkit mix "${parts[@]/#/"$exp"/}" --dev "$data/lm/valid.txt" --out "$exp/$1"
 }
 
-# mix_models: each mixture in --models.
+# mix_models: each mixture in --models. A random field has no probabilities of words to mix, so
+# the parts of a row with one are separate features in rescoring.
 mix_models() {
   local name names=()
   for name in "${rows[@]}"; do
-    if [[ $name == *+* ]] && ! is_log_linear "$name"; then names+=("$name"); fi
+    if [[ $name == *+* ]] && ! has_trf "$name"; then names+=("$name"); fi
   done
   each mix_model "${names[@]}"
 }
@@ -92,7 +95,7 @@ rescore_command() {
   local part parts=("$1")
   command=(lmkit rescore "$(imported "$from/$2")" "${spelling[@]}") out=$exp/$1/decode_$2
   if [[ $1 == first_pass ]]; then return; fi
-  if is_log_linear "$1"; then IFS=+ read -ra parts <<<"$1"; fi
+  if has_trf "$1"; then IFS=+ read -ra parts <<<"$1"; fi
   command+=("${options[@]}")
   for part in "${parts[@]}"; do command+=(--lm "$exp/$part"); done
 }
@@ -132,6 +135,7 @@ apply_row() {
 # sets that HYPS_DIR has. Weights are tuned on DEV if there are others; else cross-validated.
 rescore_sets() {
   local from=$1 options=("${@:3}") named set present=() tuning="" spelling=() row
+  local rows=("${rows[@]}")
   read -ra named <<<"$2"
   for set in "${named[@]}"; do
     if [[ -e $from/$set || -L $from/$set ]]; then present+=("$set"); fi
@@ -143,12 +147,14 @@ rescore_sets() {
   if ((${#present[@]} > 1)) && [[ ${present[0]} == "${named[0]}" ]]; then tuning=${present[0]}; fi
   if [[ -L $from/words ]]; then spelling=(--words "$(imported "$from/words")"); fi
   if [[ -L $from/old_lm ]]; then options+=(--old-lm "$(imported "$from/old_lm")"); fi
-  each tune_row first_pass "${rows[@]}"
+  if [[ $from != "$imported_now" ]]; then rows=(first_pass "${rows[@]}"); fi
+  each tune_row "${rows[@]}"
   if [[ $tuning ]] && ((${nj:-1} < 2)); then
-    each apply_row first_pass "${rows[@]}"
+    each apply_row "${rows[@]}"
   elif [[ $tuning ]]; then
-    for row in first_pass "${rows[@]}"; do apply_row "$row"; done
+    for row in "${rows[@]}"; do apply_row "$row"; done
   fi
+  if [[ $from == "$imported_now" ]]; then return; fi
   for set in "${present[@]}"; do
     gpus=0 job "$exp/oracle/decode_$set/oracle.log" lmkit oracle "$(imported "$from/$set")" \
       "$data/$set/text" "${spelling[@]}" --out "$exp/oracle/decode_$set"
@@ -158,12 +164,12 @@ rescore_sets() {
 # perplexities MODEL: on each of $texts; also with the state carried, if it was trained that way.
 perplexities() {
   local text ppl
-  if is_log_linear "$1"; then return; fi
+  if [[ $1 == *+* ]] && has_trf "$1"; then return; fi
   for text in $texts; do
     if [[ ! -f $data/lm/$text.txt ]]; then continue; fi
     ppl=(lmkit ppl "$exp/$1" "$data/lm/$text.txt" --json)
     save "$exp/$1/ppl_$text.json" "${ppl[@]}"
-    if grep -q '"context": "carry"' "$exp/$1/lmkit.json"; then
+    if grep -q '"context": "carry"' "$exp/$1/lmkit.json" && ! has_trf "$1"; then
       save "$exp/$1/ppl_${text}_carried.json" "${ppl[@]}" --context carry
     fi
   done

@@ -33,5 +33,5 @@ class Published:
         return cls(header[0], columns)
 
     @property
-    def models(self) -> set[str]:
-        return {name for column in self.columns.values() for name in column}
+    def models(self) -> list[str]:
+        return list(next(iter(self.columns.values()), {}))

@@ -8,12 +8,10 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from lmkit.config import read_yaml
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
-from lmkit.outputs import read_record
 
 _RATE = re.compile(r"(?s)%([WC]ER) (\S+) .*?interval (\S+) to (\S+)(?:.*\), p = ([\d.]+))?")
 
@@ -59,15 +57,14 @@ class Decode:
     @classmethod
     def read(cls, directory: Path) -> "Decode":
         files = [*directory.glob("wer"), *sorted(directory.glob("wer_[a-z]*"), reverse=True)]
-        weights, cost = directory / "weights.yaml", _cost(directory, "seconds", "utterances")
-        tuned_on = str(read_yaml(weights).get("tuned_on", "")) if weights.is_file() else ""
-        source = read_record(directory).get("source", {})
+        path, cost = directory / "weights.yaml", _cost(directory, "seconds", "utterances")
+        weights = read_yaml(path) if path.is_file() else {}
+        tuned_on = str(weights.get("tuned_on", ""))
+        by_name = directory.name in (tuned_on, f"decode_{tuned_on}")  # older files do not say
         return cls(
             {path.name[len("wer_") :]: Rate.read(path) for path in files},
             tuned_on,
-            source["tune"] == source["hyps"]
-            if "tune" in source
-            else directory.name in (tuned_on, f"decode_{tuned_on}"),
+            bool(weights.get("tuned_on_itself", by_name)),
             cost[0] / max(cost[1], 1) if cost else None,
         )
 
@@ -103,7 +100,7 @@ class Row:
         return name if own.self_tuned else tuning[0] if tuning else own.tuned_on
 
 
-def _cost(directory: Path, *keys: str) -> list[Any]:
+def _cost(directory: Path, *keys: str) -> list[float]:
     """Empty for a directory made before costs were kept."""
     path = directory / "cost.json"
     try:

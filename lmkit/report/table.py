@@ -40,9 +40,10 @@ def report(exp: PathLike) -> str:
     ours = [*_perplexities(rows), *_rates(rows, sets), *_tuning(rows, sets), *_costs(rows, sets)]
     columns = list(_beside(ours, published, measured))
     table = [["Model", *(column.heading + column.flag for column in columns)]]
-    for name in sorted(
-        {*measured, *published.models}, key=lambda n: (n != FIRST, n == LAST, n.count("+"), n)
-    ):
+    ordered = sorted(
+        measured, key=lambda name: (name != FIRST, name == LAST, name.count("+"), name)
+    )
+    for name in dict.fromkeys([*ordered, *published.models]):
         cells = (column.cells.get(name, column.absent * (name != LAST)) for column in columns)
         table.append([name.replace(FIRST, "first pass"), *cells])
     notes = dict.fromkeys(note for column in columns for note in column.notes)
@@ -107,10 +108,15 @@ def _rates(rows: list[Row], sets: list[str]) -> Iterator[Column]:
 
 
 def _tuning(rows: list[Row], sets: list[str]) -> Iterator[Column]:
-    used = {r.name: {s: r.tuned_on(s) for s in sets if s in r.decodes} for r in rows}
+    def way(row: Row, name: str) -> str:
+        return "test" if row.decodes[name].self_tuned and not _is_dev(name) else row.tuned_on(name)
+
+    used = {row.name: {s: way(row, s) for s in sets if s in row.decodes} for row in rows}
     cells = {name: ", ".join(dict.fromkeys(filter(None, by.values()))) for name, by in used.items()}
     ways = _grouped(dict.fromkeys((how, s) for by in used.values() for s, how in by.items() if how))
-    notes = [f"Weights for {names}: {how}." for how, names in ways.items() if len(ways) > 1]
+    notes = [
+        f"Weights for {names} are tuned on: {how}." for how, names in ways.items() if len(ways) > 1
+    ]
     if ways:
         yield Column("Weights tuned on", cells, notes)
 

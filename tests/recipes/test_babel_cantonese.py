@@ -4,13 +4,14 @@ import pytest
 from helpers import ROOT, write
 from recipes.toy_recipes import (
     CANTONESE,
-    TINY_RNN,
     all_stages,
     figure,
     first_pass,
     run,
     sentences,
     table,
+    tiny_copy,
+    train_the_other_families,
 )
 
 import lmkit
@@ -71,23 +72,23 @@ def test_a_damaged_transcript_is_named(babel, content, line):
 
 
 def test_all_stages_on_htk_lattices(babel):
-    lmkit.recipe("babel_cantonese", "copy")
-    write("copy/conf/rnn_sgd.yaml", TINY_RNN)
     spoken = {utt: " ".join(words) for utt, words in read_babel(babel, "dev").items()}
+    first_pass(spoken, "lattices", "slf")
     write("one.list", SIDE.format(2, "in") + "\n")
     write("two.list", "".join(f"{utt}\n" for utt in spoken if "90000" in utt))
     all_stages(
-        "copy/run.sh", "--babel", babel, "--dev-hyps", first_pass(spoken, "lattices", "slf"),
-        "--devsub1", "one.list", "--devsub2", "two.list", "--models", "kn4+rnn_sgd",
+        tiny_copy("babel_cantonese"), "--babel", babel, "--dev-hyps", "lattices",
+        "--devsub1", "one.list", "--devsub2", "two.list", "--models", "kn4",
     )  # fmt: skip
+    train_the_other_families()
     rows = table("copy/exp")
     for column in ("CER dev", "CER devsub1"):
-        assert figure(rows["kn4+rnn_sgd"][column]) < 15 < figure(rows["first pass"][column])
+        assert figure(rows["kn4"][column]) < 15 < figure(rows["first pass"][column])
     assert (
         Path("copy/exp/oracle/decode_dev/wer_devsub1").read_text().startswith("%CER 0.00 [ 0 / 50,")
     )
-    assert rows["kn4+rnn_sgd"]["CER devsub2, paper"] == "42.6"
-    assert "cross-validation" in rows["kn4+rnn_sgd"]["Weights tuned on"]
+    assert rows["kn4"]["CER devsub2, paper"] == "42.7"
+    assert "cross-validation" in rows["kn4"]["Weights tuned on"]
 
 
 def test_without_babel_it_runs_on_hkcancor():

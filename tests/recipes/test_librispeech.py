@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, write
-from recipes.toy_recipes import all_stages, figure, first_pass, run, sentences, table
+from recipes.toy_recipes import all_stages, figure, first_pass, run, sentences, table, tiny_copy
 
 RUN = ROOT / "egs/librispeech/run.sh"
 ODD = "it's $HOME & (my) wörk"
@@ -37,22 +37,26 @@ def corpus():
 
 
 def test_all_stages_and_the_same_in_shards_under_kaldis_launcher(corpus, own_cache):
-    all_stages(RUN, *corpus, "--work", f"{ODD}/one", "--models", "kn3")
+    all_stages(tiny_copy("librispeech"), *corpus, "--work", f"{ODD}/one", "--models", "kn3+trf trf")
     rows = table(f"{ODD}/one/exp")
-    assert figure(rows["kn3"]["WER test other"]) == 0 < figure(rows["first pass"]["WER test other"])
+    assert figure(rows["kn3+trf"]["WER test other"]) == 0
+    assert figure(rows["first pass"]["WER test other"]) > 20
+    assert rows["trf"]["PPL valid"].startswith(">= ")
+    assert rows["kn3+trf"]["PPL valid"] == ""
 
     write("run.pl", LAUNCHER).chmod(0o755)
-    options = ("--nj", 2, "--cmd", "./run.pl --mem 1G", "--stop-stage", 7)
-    done = run(RUN, *corpus, "--work", f"{ODD}/two", "--models", "kn3", *options)
+    result = Path(ODD, "one/exp/kn3+trf/decode_test_other")
+    in_one_job = (result / "text").read_text()
+    options = ("--nj", 2, "--cmd", "./run.pl --mem 1G", "--stage", 7, "--stop-stage", 7)
+    done = run("copy/run.sh", "--work", f"{ODD}/one", "--models", "kn3+trf", *options)
     assert done.returncode == 0, done.stdout + done.stderr
-    one, two = (Path(ODD, work, "exp/kn3/decode_test_other") for work in ("one", "two"))
-    assert (one / "text").read_text() == (two / "text").read_text()
-    assert (two / "log/rescore.2.log").is_file()
-    assert Path("calls").read_text().count("--mem 1G JOB=1:2 ") == 3
+    assert "from 2 shards" in (result / "log/merge.log").read_text()
+    assert (result / "text").read_text() == in_one_job
+    assert Path("calls").read_text().count("--mem 1G JOB=1:2 ") == 2
 
 
 def test_a_failed_job_fails_the_stage_and_names_its_log():
-    done = run(RUN, "--work", ".", "--stage", 3, "--models", "kn3 kn5")
+    done = run(RUN, "--work", ".", "--stage", 3, "--models", "kn3")
     assert done.returncode
     assert "exp/kn3/train.log" in done.stderr
     assert "[4/8]" not in done.stdout

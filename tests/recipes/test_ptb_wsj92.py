@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from helpers import ROOT, write
 from recipes import toy_recipes
 
 import lmkit
+from lmkit.config import read_yaml
 from lmkit.text.corpora.download import git_hash
 
 RECIPE = ROOT / "egs/ptb_wsj92"
@@ -50,13 +52,15 @@ def test_all_stages_then_nothing_again(ptb):
     assert row["PPL test"] == row["PPL test, paper"] == "141.2"
     assert row["WER wsj92"][:4] == row["WER wsj92 authors (tuned on test)"][:4] == "0.00"
     assert row["WER wsj92 authors, paper"] == "8.78"
-    assert "Weights for wsj92: 5-fold cross-validation" in table
-    assert "kn5: 1\n" in Path("my wörk/exp/kn5/decode_wsj92_authors/weights.yaml").read_text()
+    assert "Weights for wsj92 are tuned on: 5-fold cross-validation" in table
+    for name in ("wsj92", "wsj92_authors"):
+        used = read_yaml(f"my wörk/exp/kn5/decode_{name}/weights.yaml")
+        assert (used["weights"]["lm"], used["unk_words"]) == (0, {"kn5": 1})
     first, kn5, oracle = (
         wer(f"my wörk/exp/{row}/decode_eval/wer") for row in ("first_pass", "kn5", "oracle")
     )
     assert oracle < 3 < kn5 < first - 0.5
-    again = run(RECIPE / "run.sh", *arguments, "--stop-stage", 7)
+    again = run(RECIPE / "run.sh", *arguments, "--stop-stage", 7, "--wsj92", "none")
     assert "up to date" in again.stdout
     assert "Wrote" not in again.stdout
 
@@ -98,17 +102,21 @@ def test_the_papers_combinations_take_the_largest_lstm_that_was_trained():
     assert "lstm_2x1500" not in jobs
 
 
-def test_rnns_and_their_mixtures_get_rows_and_curves(ptb):
+def test_an_lstm_gets_a_row_a_carried_perplexity_and_a_curve():
     lmkit.recipe("ptb_wsj92", "copy")
-    tiny = "{network: {hidden: 8, shortlist: 200}, batch: {streams: 512}, schedule: {epochs: 1}}"
+    tiny = "{network: {hidden: 8, layers: 1}, output: {loss: softmax}, batch: {streams: 4}}"
     write("copy/conf/tiny.yaml", f"base: lstm_2x200\nquick: {tiny}\n")
-    assert run("copy/run.sh", "--stop-stage", 1, "--ptb", ptb).returncode == 0
-    for name in ("valid", "test"):
-        write(f"copy/data/lm/{name}.txt", (ptb / f"lm/{name}.txt").read_text()[:5000] + "\n")
-    done = run("copy/run.sh", "--stage", 2, "--models", "tiny kn3+tiny")
+    for name, count in (("train", 400), ("valid", 20)):
+        write(f"copy/data/lm/{name}.txt", "\n".join(toy_recipes.sentences(count)))
+    bigram = lmkit.train("copy/conf/first_pass.yaml", "copy/data/lm/train.txt", "bigram")
+    spoken = {f"u{i}": text for i, text in enumerate(toy_recipes.sentences(9, seed=1))}
+    write("copy/data/eval/text", "".join(f"{utt} {text}\n" for utt, text in spoken.items()))
+    shutil.rmtree("copy/lattices")
+    toy_recipes.first_pass(spoken, "copy/lattices/eval", "kaldi", bigram)
+    done = run("copy/run.sh", "--stage", 2, "--models", "tiny")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "PPL test carried" in done.stdout
-    assert wer("copy/exp/kn3+tiny/decode_eval/wer") < wer("copy/exp/first_pass/decode_eval/wer")
+    assert "PPL valid carried" in done.stdout
+    assert wer("copy/exp/tiny/decode_eval/wer") == 0
     assert Path("copy/exp/curves.png").is_file()
 
 

@@ -7,13 +7,14 @@ import pytest
 from helpers import ROOT, write
 from recipes.toy_recipes import (
     ENGLISH,
-    TINY_RNN,
     all_stages,
     figure,
     first_pass,
     run,
     sentences,
     table,
+    tiny_copy,
+    train_the_other_families,
 )
 
 import lmkit
@@ -147,8 +148,6 @@ def test_a_missing_corpus_is_named_with_its_layout_and_option(swbd, closed_port)
 
 
 def test_all_stages_on_kaldi_lattices(swbd, fisher):
-    lmkit.recipe("swbd", "copy")
-    write("copy/conf/rnn_sgd.yaml", TINY_RNN)
     spoken = {"sw_9101-A_000040-000090": "uh i like gonna [noise] i._b._m."}
     spoken["en_9102-B_000434-000575"] = "we saw the dogs"
     stm = STM
@@ -167,10 +166,11 @@ def test_all_stages_on_kaldi_lattices(swbd, fisher):
     first_pass(spoken, "tri/decode_y", "kaldi", old)
 
     all_stages(
-        "copy/run.sh", "--swbd", "ms98.tar.gz", "--fisher", fisher, "--eval2000", "ldc",
+        tiny_copy("swbd"), "--swbd", "ms98.tar.gz", "--fisher", fisher, "--eval2000", "ldc",
         "--dev-hyps", "tri/decode_x", "--eval-hyps", "tri/decode_y", "--old-lm", "old.arpa",
-        "--models", "rnn_sgd+kn4 kn4_fisher",
+        "--models", "kn4_fisher+kn4",
     )  # fmt: skip
+    train_the_other_families()
     references = read_transcripts("copy/data/eval2000")
     assert references.keys() == spoken.keys()
     assert " ".join(references["en_9102-B_000434-000575"]) == "uh we saw th- the dogs"
@@ -181,10 +181,10 @@ def test_all_stages_on_kaldi_lattices(swbd, fisher):
     rows = table("copy/exp")
     for column in ("WER eval2000", "WER swbd", "WER callhm"):
         assert figure(rows["oracle"][column]) == 0
-        assert figure(rows["rnn_sgd+kn4"][column]) < 15 < figure(rows["first pass"][column])
+        assert figure(rows["kn4_fisher+kn4"][column]) < 15 < figure(rows["first pass"][column])
     assert " / 39," in Path("copy/exp/oracle/decode_eval2000/wer_swbd").read_text()
-    assert rows["rnn_sgd+kn4"]["WER callhm, paper"] == "24.8"
-    assert rows["rnn_sgd+kn4"]["Weights tuned on"] == "dev"
+    assert rows["kn4"]["WER callhm, paper"] == "25.4"
+    assert rows["kn4_fisher+kn4"]["Weights tuned on"] == "dev"
 
 
 def test_ready_made_text_gives_perplexities_alone():

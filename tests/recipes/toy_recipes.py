@@ -11,7 +11,10 @@ import lmkit
 
 ENGLISH = (("i", "we", "they"), ("sold", "like", "saw"), ("the", "some"), ("cars", "dogs", "books"))
 CANTONESE = (("我", "你", "佢"), ("听日", "而家"), ("去", "想", "要"), ("买", "食", "睇"))
-TINY_RNN = "base: rnn_lbfgs\nquick: {network: {hidden: 8}, output: {loss: softmax}}\n"
+TINY = {
+    "rnn": "base: rnn_lbfgs\nquick: {network: {hidden: 8}, output: {loss: softmax}}\n",
+    "trf": "base: trf_discrete\nquick: {features: [w], classes: 2, iterations: 60, rate: 0.02}\n",
+}
 
 
 def run(script, *arguments, **options):
@@ -23,6 +26,20 @@ def all_stages(script, *arguments, **options):
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall(r"^\[(\d)/8\]", done.stdout, re.MULTILINE) == list("12345678")
     return done
+
+
+def tiny_copy(recipe):
+    lmkit.recipe(recipe, "copy")
+    for name, conf in TINY.items():
+        write(f"copy/conf/{name}.yaml", conf)
+    return "copy/run.sh"
+
+
+def train_the_other_families():
+    """Rescoring with them is the same in every recipe, and too slow to repeat for each."""
+    done = run("copy/run.sh", "--nj", 1, "--stage", 4, "--stop-stage", 6, "--models", "rnn+trf")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert all(Path("copy/exp", name, "lmkit.json").is_file() for name in TINY)
 
 
 def table(exp):

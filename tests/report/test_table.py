@@ -30,9 +30,9 @@ def test_published_figures_stand_beside_measured_ones():
     rows = table("exp")
     assert list(rows["own"]) == ["Model", "PPL test", "PPL test, paper", "WER x", "WER x, paper"]
     assert [list(row.values()) for row in rows.values()] == [
-        ["big", "not run", "70", "", ""],
         ["own", "80.0", "", "", ""],
         ["b+a", "90.0", "91.0", "not run", "7.60"],
+        ["big", "not run", "70", "", ""],
     ]
     write("exp/published.csv", "A paper,PPL test\na,1,2\n")
     with pytest.raises(lmkit.InputError, match=r"published\.csv:2: expected 2 cells"):

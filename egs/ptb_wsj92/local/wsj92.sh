@@ -14,23 +14,24 @@ add_lstm_rows() {
   rows+=("kn5+$lstm" "trf_nce+$lstm")
 }
 
-# as_the_authors ROW: an unknown word gets all of P(<unk>), the parts of a row weigh the same, and
-# the LM scale is the best of ten on the very lists that are scored.
-as_the_authors() {
-  local part options=() lists out=$exp/$1/decode_wsj92_authors
+# rescore_lists ROW: as the authors did. The row replaces the first pass's LM, its parts weigh the
+# same, and an unknown word gets all of P(<unk>). They chose the LM scale on the very lists that
+# they scored; decode_wsj92 has it cross-validated.
+rescore_lists() {
+  local part lists references=$data/wsj92/text out=$exp/$1/decode_wsj92
   lists=$(imported "$data/hyps/wsj92")
-  if [[ $1 != first_pass ]]; then
-    for part in ${1//+/ }; do options+=(--lm "$exp/$part"); done
+  local command=(lmkit rescore "$lists" --unk-words 1 --grid "$(echo 0.{1..9} 1.0 | tr ' ' ,)")
+  if [[ $1 != first_pass ]]; then # stage 2 has cross-validated that
+    for part in ${1//+/ }; do command+=(--lm "$exp/$part"); done
+    job "$out/rescore.log" "${command[@]}" --cross-validate "$references" --out "$out"
   fi
-  job "$out/rescore.log" lmkit rescore "$lists" "${options[@]}" --unk-words 1 --tune "$lists" \
-    --tune-ref "$data/wsj92/text" --grid 0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1.0 --out "$out"
+  job "${out}_authors/rescore.log" "${command[@]}" --tune "$lists" --tune-ref "$references" \
+    --out "${out}_authors"
 }
 
-# rescore_wsj92: cross-validated, then as the authors did. The lists hold some 6M words, so the
-# default quick run leaves its networks out.
+# rescore_wsj92: the lists hold some 6M words, so the default quick run leaves its networks out.
 rescore_wsj92() {
   local rows=("${rows[@]}")
-  if default_rows && [[ $size == quick ]]; then rows=(kn5); fi
-  rescore_sets "$data/hyps" wsj92
-  each as_the_authors first_pass "${rows[@]}"
+  if default_rows && [[ $size == quick ]]; then rows=(kn5 trf_discrete); fi
+  each rescore_lists "${rows[@]}" first_pass
 }

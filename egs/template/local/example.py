@@ -39,7 +39,8 @@ def main(directory: Path) -> None:
                 words = turn.lower().replace(",", "").replace(".", "").split()
                 for _ in range(8):
                     heard = [SOUNDS_LIKE.get(w, w) if rng.random() < 0.4 else w for w in words]
-                    lists.append((f"{path.stem}-{i}", " ".join(heard), round(rng.gauss(-50, 2), 2)))
+                    score = rng.gauss(-50, 2) - sum(map(str.__ne__, heard, words))
+                    lists.append((f"{path.stem}-{i}", " ".join(heard), round(score, 2)))
             write_table(directory / f"nbest/{name}.tsv", lists, "excel-tab")
 
 

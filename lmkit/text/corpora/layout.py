@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmkit.errors import InputError
-from lmkit.files import PathLike, bare
+from lmkit.files import COMPRESSED, PathLike
 from lmkit.text.transcripts import Transcripts, read_transcripts
 
 
@@ -29,7 +29,8 @@ class Layout:
             raise self.missing("no path was given")
         if not Path(root).is_dir():
             raise self.missing(f"{root} is not a directory")
-        wanted, found, seen = re.compile(f"/(?:{pattern})$", re.IGNORECASE), [], set()
+        suffixes = "|".join(map(re.escape, COMPRESSED))
+        wanted, found, seen = re.compile(f"(?i)/({pattern})({suffixes})?$"), [], set()
         for parent, children, names in os.walk(root, followlinks=True):
             if (real := Path(parent).resolve()) in seen:  # by another link
                 children.clear()
@@ -37,7 +38,7 @@ class Layout:
             seen.add(real)
             children.sort()
             where = Path(parent).absolute()
-            found += [Path(parent, n) for n in names if wanted.search(str(bare(where / n)))]
+            found += [Path(parent, n) for n in names if wanted.search(f"{where}/{n}")]
         if not found:
             raise self.missing(f"files are missing from {root}")
         return sorted(found)

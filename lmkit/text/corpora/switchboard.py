@@ -37,7 +37,7 @@ _MARKUP = (  # in this order, since the kinds nest
     (r"(?<=.)\[[^][]+\]-?$", "-"),  # tom[orrow]-
     (r"(?<=[^][])\[.+\]$", ""),  # what is left of unbalanced brackets
     (r"^\{(.+)\}$", r"\1"),  # {gardenish}
-    (r"(?i)[a-z]\[[^][]+\][a-z]", "-"),  # Kaldi's words lose the letters around an inner gap
+    (r"(?i)[a-z]\[[^][]*([^][])\][a-z]", r"\1-"),  # ammu[n]it- is ammn-t- in Kaldi's words
     (r"_\d", ""),  # them_1
 )
 _LETTER_NAMES = (
