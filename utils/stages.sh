@@ -5,23 +5,32 @@
 declare -A families
 imported_now="" # where stage 2 of this run put its links
 
-# import_first_pass NAME PATH...: link each set's hypotheses as $data/hyps/NAME, then try them.
-# The first set is the one to tune on. The names old_lm and words stand for those options of
-# lmkit rescore. An empty path means that there is none.
-import_first_pass() {
-  local all="" rows=() link
-  mkdir -p "$data/hyps"
-  for link in "$data"/hyps/*; do if [[ -L $link ]]; then rm "$link"; fi; done
+# Pairs of NAME PATH that a recipe may set: each set's hypotheses, the one to tune on first, and
+# old_lm and words for those options of lmkit rescore. An empty path means that there is none.
+first_pass=()
+
+# link_first_pass NAME PATH...: as $data/hyps/NAME, where later runs find them without the options.
+link_first_pass() {
+  local target
   while (($#)); do
-    [[ -z $2 || -e $2 ]] || fail "$2: no such file or directory, for the first pass's $1."
-    if [[ $1 != old_lm && $1 != words ]]; then
-      all+=" $1"
-      [[ -z $2 || -f $data/$1/text ]] ||
+    if [[ $2 ]]; then
+      [[ -e $2 ]] || fail "$2: no such file or directory, for the first pass's $1."
+      [[ $1 == old_lm || $1 == words || -f $data/$1/text ]] ||
         fail "$2 has no references in $data/$1/text. Give stage 1 the corpus of $1; see --help."
+      if [[ $2 == /* ]]; then target=$2; else target=$PWD/$2; fi
+      mkdir -p "$data/hyps"
+      ln -sfn "$target" "$data/hyps/$1"
     fi
-    if [[ $2 == /* ]]; then link=$2; else link=$PWD/$2; fi
-    if [[ $2 ]]; then ln -sn "$link" "$data/hyps/$1"; fi
     shift 2
+  done
+}
+
+# import_first_pass: link $first_pass in place of any earlier one, and try it before slow work.
+import_first_pass() {
+  local all="" rows=() link i
+  for link in "$data"/hyps/*; do if [[ -L $link ]]; then rm "$link"; fi; done
+  for ((i = 0; i < ${#first_pass[@]}; i += 2)); do
+    if [[ ! ${first_pass[i]} =~ ^(old_lm|words)$ ]]; then all+=" ${first_pass[i]}"; fi
   done
   rescore_sets "$data/hyps" "$all"
   imported_now=$data/hyps
@@ -136,6 +145,7 @@ apply_row() {
 rescore_sets() {
   local from=$1 options=("${@:3}") named set present=() tuning="" spelling=() row
   local rows=("${rows[@]}")
+  link_first_pass "${first_pass[@]}"
   read -ra named <<<"$2"
   for set in "${named[@]}"; do
     if [[ -e $from/$set || -L $from/$set ]]; then present+=("$set"); fi

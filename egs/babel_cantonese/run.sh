@@ -14,11 +14,12 @@ models="$rnns kn4 kn4+rnn_sgd kn4+rnn_lbfgs kn4+rnn_sgd+rnn_lbfgs" # names from 
 # shellcheck source=utils/recipe.sh
 . "$(dirname "$0")/utils/recipe.sh"
 
+first_pass=(dev "$dev_hyps" old_lm "$old_lm" words "$words")
 if stage 1 "Prepare text"; then
   "$recipe/local/prepare.py" "$data" --babel "$babel" --hkcancor "$hkcancor" --stm "$stm" \
     --devsub1 "$devsub1" --devsub2 "$devsub2"
 fi
-if stage 2 "First pass"; then import_first_pass dev "$dev_hyps" old_lm "$old_lm" words "$words"; fi
+if stage 2 "First pass"; then import_first_pass; fi
 if stage 3 "N-grams"; then train_models ngram; fi
 if stage 4 "RNN LMs"; then train_models neural; fi
 if stage 5 "Random fields"; then train_models trf; fi

@@ -10,14 +10,11 @@ models="kn3 kn5 rnn_lbfgs kn5+rnn_lbfgs" # names from conf/; a+b combines
 . "$(dirname "$0")/utils/recipe.sh"
 
 read -ra names <<<"$sets"
+for name in "${names[@]}"; do first_pass+=("$name" "${decode:+$decode/$name}"); done
 if stage 1 "Prepare text"; then
   "$recipe/local/prepare.py" "$data" "${names[@]}" --librispeech "$librispeech" --lm-text "$lm_text"
 fi
-if stage 2 "First pass"; then
-  lists=()
-  for name in "${names[@]}"; do lists+=("$name" "${decode:+$decode/$name}"); done
-  import_first_pass "${lists[@]}"
-fi
+if stage 2 "First pass"; then import_first_pass; fi
 if stage 3 "N-grams"; then train_models ngram; fi
 if stage 4 "RNN LMs"; then train_models neural; fi
 if stage 5 "Random fields"; then train_models trf; fi

@@ -20,8 +20,7 @@ if default_rows && [[ $size == paper ]]; then add_lstm_rows; fi
 if stage 1 "Prepare text"; then "$recipe/local/prepare.py" "$data" --ptb "$ptb"; fi
 if stage 2 "First pass: the bundled lattices' bigram, and the WSJ'92 lists"; then
   train_model first_pass
-  lists=$("$recipe/local/wsj92.py" "$wsj92" "$data")
-  import_first_pass wsj92 "$lists"
+  import_wsj92
 fi
 if stage 3 "N-grams"; then train_models ngram; fi
 if stage 4 "RNN LMs"; then train_models neural; fi
@@ -29,6 +28,6 @@ if stage 5 "Random fields"; then train_models trf; fi
 if stage 6 "Interpolate"; then mix_models; fi
 if stage 7 "Rescore"; then
   rescore_sets "$recipe/lattices" "dev eval" --old-lm "$exp/first_pass"
-  if [[ -L $data/hyps/wsj92 ]]; then rescore_wsj92; fi
+  rescore_wsj92
 fi
 if stage 8 "Score and report"; then score_sets "valid test" "dev eval wsj92 wsj92_authors"; fi

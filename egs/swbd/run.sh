@@ -25,9 +25,8 @@ if [[ -d $data/test && ! -d $data/eval2000 ]]; then reported="test"; else report
 if default_rows && [[ -f $data/lm/fisher.txt ]]; then
   rows+=(kn4+kn4_fisher kn4+kn4_fisher+rnn_sgd+rnn_lbfgs)
 fi
-if stage 2 "First pass"; then
-  import_first_pass dev "$dev_hyps" "$reported" "$eval_hyps" old_lm "$old_lm" words "$words"
-fi
+first_pass=(dev "$dev_hyps" "$reported" "$eval_hyps" old_lm "$old_lm" words "$words")
+if stage 2 "First pass"; then import_first_pass; fi
 if stage 3 "N-grams"; then train_models ngram; fi
 if stage 4 "RNN LMs"; then train_models neural; fi
 if stage 5 "Random fields"; then train_models trf; fi

@@ -35,6 +35,14 @@ def test_kaldi_data_directories_are_read_and_never_overwritten():
     assert Path("s5/data/dev/text").read_text() == content + "extra\n"
 
 
+def test_hypotheses_can_be_given_to_a_run_that_starts_at_stage_7():
+    write("data/test/text", "u a\n")
+    options = ("--work", ".", "--stage", 7, "--stop-stage", 7, "--cmd", "echo", "--models", "kn3")
+    run(RUN, *options, "--test-hyps", write("lattices", ""))
+    jobs = run(RUN, *options, "--old-lm", write("old.arpa", "")).stdout
+    assert re.search(r"rescore \S*/lattices --old-lm \S*/old.arpa --lm exp/kn3 --cross-val", jobs)
+
+
 def test_a_missing_corpus_is_named_with_its_layout_and_option():
     done = run(RUN, "--work", ".")
     assert done.returncode == 1

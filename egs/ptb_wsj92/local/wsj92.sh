@@ -14,6 +14,15 @@ add_lstm_rows() {
   rows+=("kn5+$lstm" "trf_nce+$lstm")
 }
 
+# import_wsj92: download the lists or find the user's; with neither, there are none.
+import_wsj92() {
+  local lists
+  lists=$("$recipe/local/wsj92.py" "$wsj92" "$data")
+  # shellcheck disable=SC2034 # read by import_first_pass
+  first_pass=(wsj92 "$lists")
+  import_first_pass
+}
+
 # rescore_lists ROW: as the authors did. The row replaces the first pass's LM, its parts weigh the
 # same, and an unknown word gets all of P(<unk>). They chose the LM scale on the very lists that
 # they scored; decode_wsj92 has it cross-validated.
@@ -32,6 +41,8 @@ rescore_lists() {
 # rescore_wsj92: the lists hold some 6M words, so the default quick run leaves its networks out.
 rescore_wsj92() {
   local rows=("${rows[@]}")
+  if ((stage > 2)) && [[ -d $wsj92 ]]; then import_wsj92; fi
+  if [[ ! -L $data/hyps/wsj92 ]]; then return; fi
   if default_rows && [[ $size == quick ]]; then rows=(kn5 trf_discrete); fi
   each rescore_lists "${rows[@]}" first_pass
 }

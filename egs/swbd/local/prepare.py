@@ -2,7 +2,7 @@
 """Stage 1: Switchboard, with Fisher and eval2000 if they are given; or ready-made text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -45,7 +45,7 @@ def read_eval2000(stm: Path) -> Transcripts:
 @click.option("--eval2000", default="")
 @click.option("--acronyms", type=click.Choice(["dotted", "split"]), default="dotted")
 def prepare(data: str, swbd: str, text: str, fisher: str, eval2000: str, acronyms: str) -> None:
-    spell = split_acronyms if acronyms == "split" else list
+    spell: Callable[[list[str]], list[str]] = split_acronyms if acronyms == "split" else list
     references: dict[str, Transcripts] = {}
     copies, vocabulary = {}, None
     if eval2000:
