@@ -54,6 +54,11 @@ class Ragged:
         return cls(values, offsets_of([len(row) for row in lists]))
 
     @classmethod
+    def of_padded(cls, table: Ints, lengths: Ints) -> "Ragged":
+        values = table[np.arange(table.shape[1]) < lengths[:, None]]
+        return cls(values.astype(np.int32, copy=False), offsets_of(lengths))
+
+    @classmethod
     def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))

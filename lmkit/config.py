@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 import yaml
@@ -12,6 +12,11 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike, read_text
 
 S = TypeVar("S", bound=msgspec.Struct)
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+AboveZero = Annotated[float, msgspec.Meta(gt=0)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 _PACKAGE = Path(__file__).parent
 # Where conf/, egs/ and utils/ are: inside an installed package, or beside it in a checkout.
@@ -37,16 +42,25 @@ def parse_yaml(text: str, where: object) -> Any:
 
 def read_settings(conf: PathLike, size: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Settings from `conf` over those of its `base`, then `quick` ones if asked, then overrides."""
-    settings = _inherit(_locate(conf), ())
-    quick = settings.pop("quick", None) or {}
-    if not isinstance(quick, dict):
-        raise InputError(f"{conf}: expected settings under 'quick', found '{quick}'.")
-    settings = _merge(settings, quick) if size == "quick" else settings
+    path = _locate(conf)
+    settings = _sized(_inherit(path, ()), size, conf)
     for key, value in overrides.items():
         for part in reversed(key.split(".")):
             value = {part: value}
         settings = _merge(settings, value)
+    for key, part in settings.items():  # a model inside this one may have a base of its own
+        if isinstance(part, dict) and "base" in part:
+            base = _inherit(_locate(str(part.pop("base")), path.parent), ())
+            base.pop("family", None)
+            settings[key] = _merge(_sized(base, size, conf), part)
     return settings
+
+
+def _sized(settings: dict[str, Any], size: str, conf: PathLike) -> dict[str, Any]:
+    quick = settings.pop("quick", None) or {}
+    if not isinstance(quick, dict):
+        raise InputError(f"{conf}: expected settings under 'quick', found '{quick}'.")
+    return _merge(settings, quick) if size == "quick" else settings
 
 
 def validate(settings: Mapping[str, Any], schema: type[S], where: object) -> S:
@@ -96,5 +110,6 @@ def _check_keys(settings: Mapping[str, Any], schema: type[msgspec.Struct], where
     for key, value in settings.items():
         if key not in types:
             raise InputError(f"{where}: {unknown('key', key, list(types))}")
-        if isinstance(value, dict) and hasattr(types[key], "__struct_fields__"):
-            _check_keys(value, types[key], f"{where}, {key}")
+        for option in get_args(types[key]) or [types[key]]:
+            if isinstance(value, dict) and hasattr(option, "__struct_fields__"):
+                _check_keys(value, option, f"{where}, {key}")

@@ -38,6 +38,8 @@ class Mixture(StepScorer):
                 )
             words = [*first.words, *(word for m in models[1:] for word in m.vocab.words[1:])]
             self.vocab = Vocabulary.of(words, closed=all(m.vocab.closed for m in models))
+        for model in models:
+            self.vocab = model.vocab.widened(self.vocab)
 
     def __repr__(self) -> str:
         return "mixture with weights " + ", ".join(f"{weight:.4f}" for weight in self.weights)
@@ -50,12 +52,9 @@ class Mixture(StepScorer):
         """The words as the mixture spells them; and [models, words], -inf where a model lacks a
         word that the mixture has, else 0.
         """
-        ids = self.vocab.encode(words)
-        spelt = [self.vocab.words[i] for i in ids.tolist()]
-        lacking = np.array(
-            [[word not in m.vocab.index for word in spelt] for m in self.models], bool
-        )
-        return spelt, np.where(lacking & (ids != UNK), -np.inf, 0.0)
+        spelt = self.vocab.respell(words)
+        held = np.array([model.vocab.holds(spelt) for model in self.models])
+        return spelt, np.where(held | (self.vocab.encode(words) == UNK), 0.0, -np.inf)
 
     def separate_scores(self, sentences: Sentences, carry: bool = False) -> Floats:
         """[models, tokens]: what each model contributes before it is weighted."""

@@ -1,35 +1,50 @@
 """Training and loading a model of any family.
 
 A family is a module with `load(directory, facts, device)` and, if it trains from text, a `Config`
-struct and `train(config, job)`.
+struct and `train(config, job)`, whose model says how many `parameters` it has.
 """
 
+import json
 import logging
 import os
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 import lmkit
+from lmkit.arrays import Ragged
+from lmkit.checkpoints import Checkpoints
 from lmkit.config import read_settings, unknown, validate
 from lmkit.errors import InputError
 from lmkit.files import PathLike
-from lmkit.outputs import OutputDir, digest, read_record
+from lmkit.outputs import OutputDir, digest, read_record, write_lines
 from lmkit.scorers import SentenceScorer, StepScorer
+from lmkit.text.selection import VocabularyConfig
 from lmkit.text.sentences import Sentences, read_sentences
+from lmkit.text.subwords import OpenVocabulary
 from lmkit.text.transcripts import text_file
+from lmkit.text.vocabulary import Vocabulary
+from lmkit.threads import is_leader
 
 FAMILIES = {
     "ngram": "lmkit.ngram.family",
     "neural": "lmkit.neural.family",
+    "trf-discrete": "lmkit.trf.discrete.family",
+    "trf-neural": "lmkit.trf.neural.family",
+    "subwords": "lmkit.subwords",
     "mixture": "lmkit.mixture",
 }
 KIND = "a model"  # as messages name it
+COST = "cost.json"  # outside the record, so that the same model always has the same record
+_INSTEAD = {"mixture": "Use lmkit mix.", "subwords": "Set the key subwords of another family."}
+_HELD_OUT = 0.05  # of the sentences, when there is no dev text
+_MOST_HELD_OUT = 3000
 
 Model = PathLike | SentenceScorer
 
@@ -40,8 +55,38 @@ log = logging.getLogger(__name__)
 class TrainingJob:
     train: Sentences
     dev: Sentences | None
-    out: OutputDir
+    checkpoints: Checkpoints
     device: str | None
+    finish: Callable[[SentenceScorer], SentenceScorer] = lambda model: model  # before it is stored
+
+    @property
+    def out(self) -> OutputDir:
+        return self.checkpoints.out
+
+    @property
+    def name(self) -> str:
+        """For log lines."""
+        return self.out.path.absolute().name
+
+    def split(self, vocab: Vocabulary) -> tuple[Ragged, Ragged]:
+        """The sentences to train on, and those held out."""
+        rows = self.train.encode(vocab)
+        if self.dev:
+            return rows, self.dev.encode(vocab)
+        if len(rows) < 2:
+            raise InputError("One sentence is too few to hold any out. Give more text, or --dev.")
+        count = int(np.clip(_HELD_OUT * len(rows), 1, _MOST_HELD_OUT))
+        log.info("No --dev: the last %d sentences are held out", count)
+        kept, held = np.split(np.arange(len(rows)), [-count])
+        return rows.take(kept), rows.take(held)
+
+    def train_part(self, name: str, family: str, config: msgspec.Struct) -> SentenceScorer:
+        """Another model of the same text, which is kept in the subdirectory `name`."""
+        output = _output(self.out.path / name, config, self.out.source)
+        if output.up_to_date():
+            return load(output.path, self.device)
+        job = TrainingJob(self.train, self.dev, Checkpoints(output), self.device)
+        return _fit(_family(family, name), config, job)
 
 
 def train(
@@ -60,21 +105,57 @@ def train(
     name = settings.pop("family", None)
     family = _family(name, conf)
     if not hasattr(family, "train"):
-        raise InputError(f"{conf}: a {name} is not trained from text. Use lmkit mix.")
+        raise InputError(f"{conf}: a {name} model is not trained by name. {_INSTEAD[name]}")
     config = validate(settings, family.Config, conf)
     texts = {"train": train, "dev": dev, "vocab": getattr(config, "vocab", None)}
-    inputs = {key: digest(text_file(path)) for key, path in texts.items() if path}
-    source = {"config": msgspec.to_builtins(config), "inputs": inputs, "ids": bool(ids)}
-    output = OutputDir(out, KIND, source, texts.values())
+    files = {key: text_file(path) for key, path in texts.items() if path}
+    if isinstance(reference := getattr(config, "reference", None), str):
+        files["reference"] = Path(reference)
+    source = {"inputs": {key: digest(path) for key, path in files.items()}, "ids": bool(ids)}
+    output = _output(out, config, source, [*texts.values(), files.get("reference")])
     if output.up_to_date():
         return load(out, device)
-    started = time.monotonic()
+    checkpoints = Checkpoints(output)
     held_out = read_sentences(dev, ids) if dev else None
-    model = family.train(config, TrainingJob(read_sentences(train, ids), held_out, output, device))
-    store(model, output)
-    log.info("Wrote %s in %.1f s: %s", out, time.monotonic() - started, model)
-    if held_out and isinstance(model, StepScorer):
+    job = TrainingJob(read_sentences(train, ids), held_out, checkpoints, device)
+    if config.subwords:
+        config, job = _in_subwords(config, job)
+    model = _fit(family, config, job)
+    if held_out:
         log.info("dev %s", lmkit.ppl(model, held_out))
+    return model
+
+
+def _in_subwords(config: VocabularyConfig, job: TrainingJob) -> tuple[Any, TrainingJob]:
+    from lmkit.subwords import of_words
+
+    vocab = OpenVocabulary.train(job.train, config.subwords or 0)
+    text, dev = vocab.split(job.train)[0], job.dev and vocab.split(job.dev)[0]
+    config = msgspec.structs.replace(config, **msgspec.structs.asdict(VocabularyConfig()))
+    return config, TrainingJob(text, dev, job.checkpoints, job.device, lambda m: of_words(m, vocab))
+
+
+def _output(
+    out: PathLike, config: msgspec.Struct, source: Mapping[str, Any], inputs: Iterable[object] = ()
+) -> OutputDir:
+    def complete(stored: dict[str, Any]) -> dict[str, Any]:
+        with suppress(msgspec.ValidationError, KeyError):
+            settings = msgspec.convert(stored["config"], type(config))
+            return stored | {"config": msgspec.to_builtins(settings)}
+        return stored
+
+    source = {**source, "config": msgspec.to_builtins(config)}
+    return OutputDir(out, KIND, source, inputs, complete)
+
+
+def _fit(family: Any, config: msgspec.Struct, job: TrainingJob) -> SentenceScorer:
+    model: Any = job.finish(family.train(config, job))
+    if not is_leader():
+        return model
+    store(model, job.out)
+    cost = {"parameters": model.parameters, "seconds": round(job.checkpoints.seconds, 2)}
+    write_lines(job.out.path / COST, [json.dumps(cost)])
+    log.info("Wrote %s in %.1f s: %s", job.out.path, cost["seconds"], model)
     return model
 
 

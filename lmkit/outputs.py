@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -101,9 +101,15 @@ class OutputDir:
     """
 
     def __init__(
-        self, path: PathLike, kind: str, source: Mapping[str, Any], inputs: Iterable[object] = ()
+        self,
+        path: PathLike,
+        kind: str,
+        source: Mapping[str, Any],
+        inputs: Iterable[object] = (),
+        complete: Callable[[Any], Any] = lambda source: source,
     ) -> None:
-        self.path, self.kind = Path(path), kind
+        """`complete` adds to a stored source the defaults of any settings that it lacks."""
+        self.path, self.kind, self._complete = Path(path), kind, complete
         self.source = json.loads(json.dumps({"lmkit": __version__, **source}))
         self.checkpoint = self.path / "checkpoint.safetensors"  # of unfinished training
         self.facts: dict[str, Any] = {}  # whatever else the record should say
@@ -117,11 +123,13 @@ class OutputDir:
             if used == home or any(used.is_relative_to(home / n) for n in record.get("files", [])):
                 raise InputError(f"{path} holds an input. Name another directory for the output.")
 
+    def has_source(self, stored: Any) -> bool:
+        return bool(stored) and json.loads(json.dumps(self._complete(stored))) == self.source
+
     def up_to_date(self) -> bool:
         record = read_record(self.path)
-        fresh = record.get("source") == self.source and record.get("bytes") == self._size(
-            record["files"]
-        )
+        same = self.has_source(record.get("source"))
+        fresh = same and record.get("bytes") == self._size(record["files"])
         if fresh:
             log.info("%s is up to date", self.path)
         return fresh

@@ -25,6 +25,15 @@ class SentenceScorer(Protocol):
         """Write the model's files. Returns what its family's `load` needs, with `family`."""
 
 
+@runtime_checkable
+class GlobalScorer(SentenceScorer, Protocol):
+    """Models whose scores rest on estimated normalisers."""
+
+    @property
+    def estimator(self) -> str:
+        """In words."""
+
+
 class Stepper(Protocol):
     """Scores many histories word by word. A state is an int64; equal ones have the same future."""
 

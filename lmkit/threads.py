@@ -25,6 +25,11 @@ def cores() -> int:
     return max(1, int(os.environ.get("LMKIT_THREADS") or usable or 1))
 
 
+def is_leader() -> bool:
+    """False in all but one of torchrun's processes. Only that one writes files and logs."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+
+
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_worker, "busy", True))
 

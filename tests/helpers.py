@@ -215,7 +215,11 @@ def plain_token_scores(model, sentences, carry=False):
         state = state if carry and state is not None else w["initial"][:, 0].copy()
         ids = [vocab.index.get(word, 0) for word in ("<s>", *words, "</s>")]
         for previous, word in pairwise(ids):
-            x = w["embedding"][previous]
+            x = (
+                w["weight"][outputs[previous], : config.hidden]
+                if config.tied
+                else w["embedding"][previous]
+            )
             for layer in range(config.layers):
                 x = state[layer] = step(x, layer)
             logits = w["weight"] @ (np.append(x, 1) if config.bias else x)

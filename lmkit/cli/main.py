@@ -10,6 +10,7 @@ COMMANDS = (
     models.train,
     models.config,
     models.mix,
+    models.normalize,
     models.prune,
     models.export,
     models.ppl,

@@ -48,6 +48,18 @@ def mix(**arguments: Any) -> None:
 @click.command()
 @click.argument("model")
 @options.out
+@click.option("--steps", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--chains", type=click.IntRange(1), default=10, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
+@options.device
+def normalize(**arguments: Any) -> None:
+    """Estimate a random field's normalisers by annealed importance sampling."""
+    lmkit.normalize(**arguments)
+
+
+@click.command()
+@click.argument("model")
+@options.out
 @click.option("--threshold", type=options.Number(0), help="Least perplexity gain, such as 1e-7.")
 @click.option("--size", type=click.IntRange(1), help="Number of n-grams to keep.")
 def prune(**arguments: Any) -> None:

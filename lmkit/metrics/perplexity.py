@@ -1,12 +1,14 @@
 """How well a model predicts text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lmkit.arrays import Floats
 from lmkit.errors import InputError
 from lmkit.models import Model, load, load_left_to_right
+from lmkit.scorers import GlobalScorer, SentenceScorer
+from lmkit.subwords import Spelt
 from lmkit.text.sentences import Sentences, Text, as_sentences
 from lmkit.text.vocabulary import Vocabulary
 
@@ -17,10 +19,13 @@ class Perplexity:
     tokens: int  # words and sentence ends that `ppl` averages over
     oovs: int
     oov_rule: str
-    ppl_without_oovs: float
+    ppl_without_oovs: float | None
     logprob: float  # natural log
     sentences: int
     context: str
+    bound: str | None = None  # if `ppl` is only a lower bound: how the normalisers were estimated
+    units: int | None = None  # for a subword model: the units and sentence ends in the text
+    ppl_per_unit: float | None = None
 
     @classmethod
     def of(
@@ -40,8 +45,26 @@ class Perplexity:
             context=context,
         )
 
+    @classmethod
+    def bound_of(cls, model: GlobalScorer, text: Sentences) -> "Perplexity":
+        logprob, tokens = float(model.score(text).sum()), len(text.rows.values) + len(text)
+        oovs = int(text.counts()[model.vocab.lacks(text.words)].sum())
+        ppl, rule = float(np.exp(-logprob / tokens)), "scored as <unk>"
+        return cls(ppl, tokens, oovs, rule, None, logprob, len(text), "reset", model.estimator)
+
+    def with_units(self, model: SentenceScorer, text: Sentences) -> "Perplexity":
+        if not isinstance(model, Spelt):
+            return self
+        units = int(model.units.split(text)[1].sum()) + len(text)
+        return replace(self, units=units, ppl_per_unit=float(np.exp(-self.logprob / units)))
+
     def __str__(self) -> str:
-        line = f"ppl {self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
+        line = f"{self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
+        if self.units:
+            line += f"; {self.ppl_per_unit:.3f} over {self.units} subword units"
+        if self.bound:
+            return f"ppl >= {line}; normalisers by {self.bound}"
+        line = f"ppl {line}"
         if self.ppl != self.ppl_without_oovs:
             line += f"; {self.ppl_without_oovs:.3f} without them"
         return line + ("; state carried" if self.context == "carry" else "")
@@ -59,9 +82,12 @@ def ppl(
     if context not in ("reset", "carry"):
         raise InputError(f"The context is 'reset' or 'carry', not '{context}'.")
     sentences = as_sentences(text, ids)
-    scorer = load_left_to_right(model, device)
+    loaded = load(model, device)
+    if isinstance(loaded, GlobalScorer) and context == "reset":
+        return Perplexity.bound_of(loaded, sentences).with_units(loaded, sentences)
+    scorer = load_left_to_right(loaded)
     scores = scorer.score_tokens(sentences, carry=context == "carry")
-    return Perplexity.of(scores, sentences, scorer.vocab, context)
+    return Perplexity.of(scores, sentences, scorer.vocab, context).with_units(scorer, sentences)
 
 
 def score(

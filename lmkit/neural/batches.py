@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmkit.arrays import Ragged, offsets_of, ranges
+from lmkit.arrays import Ints, Ragged, offsets_of, ranges
 from lmkit.text.vocabulary import BOS, EOS
 
 FRESH = -1  # in place of a stream: start from the network's initial state
@@ -43,9 +43,10 @@ class Streams:
         """The number of chunks."""
         return -(-int(self.lengths.max()) // self.steps)
 
-    def chunk(self, index: int, device: torch.device) -> Chunk:
+    def chunk(self, index: int, device: torch.device, only: Ints | slice = slice(None)) -> Chunk:
+        """`only` picks among the streams that have words in it."""
         widths = (self.lengths - index * self.steps).clip(0, self.steps)
-        streams = np.flatnonzero(widths)
+        streams = np.flatnonzero(widths)[only]
         at = ranges(self.starts[streams] + index * self.steps, widths[streams])
         inputs = np.where(self.targets[at - 1] == EOS, BOS, self.targets[at - 1])
         bounds = offsets_of(widths[streams])

@@ -4,11 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from lmkit.text.selection import Positive, VocabularyConfig
-
-Count = Annotated[int, Meta(ge=0)]
-AboveZero = Annotated[float, Meta(gt=0)]
-Fraction = Annotated[float, Meta(ge=0, lt=1)]
+from lmkit.config import AboveZero, Count, Fraction, Positive, Seed
+from lmkit.text.selection import VocabularyConfig
 
 
 class NetworkConfig(Struct, kw_only=True):
@@ -18,6 +15,7 @@ class NetworkConfig(Struct, kw_only=True):
     dropout: Fraction = 0.0
     init: AboveZero = 0.1  # weights start uniform within this of zero
     bias: bool = False  # on the output layer
+    tied: bool = False  # whether a word's output weights are also its input
     shortlist: Positive | None = None  # words with an output of their own; all by default
 
 
@@ -39,6 +37,7 @@ class OptimizerConfig(Struct, kw_only=True):
     name: Literal["sgd", "adam", "lbfgs"] = "adam"
     rate: AboveZero = 0.005
     momentum: Fraction = 0.0
+    weight_decay: Fraction = 0.0  # Adam's, decoupled
     clip: AboveZero = 5.0  # the largest global norm of the per-word mean gradient
     pairs: Literal["parameters", "hidden"] = "parameters"  # the space of L-BFGS's pairs
     history: Count = 3  # how many it keeps
@@ -59,7 +58,7 @@ class Config(VocabularyConfig, kw_only=True):
     batch: BatchConfig = field(default_factory=BatchConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
-    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 1
+    seed: Seed = 1
 
     def __post_init__(self) -> None:
         output, optimizer = self.output, self.optimizer
@@ -69,5 +68,7 @@ class Config(VocabularyConfig, kw_only=True):
             raise ValueError("output.full_share needs a schedule of known length, not newbob")
         if output.loss == "nce" and output.variance:
             raise ValueError("output.variance applies to the softmax losses, not to nce")
+        if optimizer.weight_decay and optimizer.name != "adam":
+            raise ValueError("optimizer.weight_decay applies only to adam")
         if (optimizer.name, optimizer.pairs) == ("lbfgs", "parameters") and optimizer.momentum:
             raise ValueError("L-BFGS with pairs: parameters has no momentum; set it to 0")

@@ -4,8 +4,12 @@ import ctypes
 import os
 import platform
 import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from lmkit.errors import InputError
 from lmkit.threads import cores
@@ -26,6 +30,7 @@ def choose_device(name: str | None) -> torch.device:
     ):
         raise InputError(f"PyTorch finds no device '{name}' here. Pass --device cpu.")
     _keep_freed_memory()
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # it compiles each shape
     return device
 
 
@@ -50,6 +55,25 @@ def product_dtype(device: torch.device, output_weights: int) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def mixed_precision(like: Tensor, dtype: torch.dtype) -> Iterator[torch.dtype]:
+    """Runs a block's products in `dtype`, and yields it. On a GPU, cuDNN is left in float32."""
+    low = dtype == torch.bfloat16 and like.is_cpu
+    with torch.autocast("cpu", torch.bfloat16, enabled=low):
+        yield dtype if low else like.dtype
+
+
+def own_random_state(device: torch.device) -> AbstractContextManager[None]:
+    """Leaves the caller's as it was."""
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
+
+
+def rounded(rows: Tensor) -> Tensor:
+    """With rows of zeros added, so that few matrix shapes are compiled."""
+    spare = -len(rows) % max(32, 1 << len(rows).bit_length() >> 5)
+    return functional.pad(rows, (0, 0) * (rows.dim() - 1) + (0, spare)) if spare else rows
 
 
 def block_rows(device: torch.device, columns: int) -> int:

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from lmkit.arrays import Floats, Ints, Ragged
 from lmkit.neural.batches import Streams
-from lmkit.neural.devices import block_rows, one_core_if_worker, product_dtype
+from lmkit.neural.devices import block_rows, one_core_if_worker, product_dtype, rounded
 from lmkit.neural.losses import softmax_block, widened
 from lmkit.neural.network import Network
+from lmkit.neural.prefixes import by_prefix
 from lmkit.text.vocabulary import BOS, EOS
 
 _STEP_ROWS = 1024
-_ROUND = 32  # rows come in multiples of this, so that few matrix shapes are compiled
 
 
 class Streamed(NamedTuple):
@@ -34,7 +33,8 @@ class Engine:
         self.dtype = product_dtype(self.device, network.weight.numel())
         cell_dtype = self.dtype if self.device.type == "cpu" else torch.float32
         self.cells = copy.deepcopy(network.cells).to(cell_dtype).eval()
-        self.embedding = network.embedding.detach().to(cell_dtype)
+        words = torch.arange(len(network.outputs), device=self.device)
+        self.embedding = network.embed(words).detach().to(cell_dtype).contiguous()
         self.initial = network.initial.to(cell_dtype)
         self.weight = network.weight.detach().to(self.dtype)
         self.top = network.config.layers - 1  # the part of a state that is the output
@@ -49,8 +49,8 @@ class Engine:
         out = states.new_empty(len(states), len(words), states.shape[2])
         for lo in range(0, len(words), _STEP_ROWS):
             own = slice(lo, lo + _STEP_ROWS)
-            x = self.embedding.index_select(0, _rounded(words[own]))
-            before = states.index_select(1, _rounded(parents[own]))
+            x = self.embedding.index_select(0, rounded(words[own]))
+            before = states.index_select(1, rounded(parents[own]))
             out[:, own] = self.cells(x, torch.tensor([len(x)]), before)[1][:, : len(words[own])]
         return out
 
@@ -62,7 +62,7 @@ class Engine:
         blocks = widened(hidden.to(self.dtype), self.weight).split(
             block_rows(self.device, len(self.weight))
         )
-        return torch.cat([softmax_block(_rounded(b), self.weight)[1][: len(b)] for b in blocks])
+        return torch.cat([softmax_block(rounded(b), self.weight)[1][: len(b)] for b in blocks])
 
     @torch.no_grad()
     def log_probs(self, hidden: Tensor, log_norms: Tensor, rows: Tensor, words: Tensor) -> Floats:
@@ -78,24 +78,17 @@ class Engine:
 
     def score_prefixes(self, rows: Ragged, exact: bool) -> Floats:
         """Token scores of separate sentences. Each distinct prefix is run only once."""
-        tokens = np.insert(rows.values, rows.offsets[1:], EOS).astype(np.int64)
-        scores, at = np.empty(len(tokens)), rows.offsets[:-1] + np.arange(len(rows))
-        prefix = np.zeros(len(rows), np.int64)  # of each unfinished sentence
-        states, parents, words = (
-            self.initial,
-            self.tensor(prefix[:1]),
-            self.tensor(prefix[:1] + BOS),
-        )
-        while len(at):
-            states = self.step(states, parents, words)
-            hidden = states[self.top]
-            edges, edge = np.unique((prefix << 32) + tokens[at], return_inverse=True)
-            parents, words = self.tensor(edges >> 32), self.tensor(edges & 0xFFFFFFFF)
-            scores[at] = self.log_probs(hidden, self.log_norms(hidden, exact), parents, words)[edge]
-            onward, going = words != EOS, tokens[at] != EOS
-            parents, words = parents[onward], words[onward]
-            at, prefix = at[going] + 1, (np.cumsum(onward.cpu().numpy()) - 1)[edge[going]]
-        return scores
+        states = self.initial
+
+        def read(parents: Ints, words: Ints) -> None:
+            nonlocal states
+            states = self.step(states, self.tensor(parents), self.tensor(words))
+
+        def score(parents: Ints, words: Ints) -> Floats:
+            hidden, edges = states[self.top], map(self.tensor, (parents, words))
+            return self.log_probs(hidden, self.log_norms(hidden, exact), *edges)
+
+        return by_prefix(rows, BOS, EOS, read, score)
 
     @torch.no_grad()
     def score_streams(self, streams: Streams) -> Streamed:
@@ -111,8 +104,3 @@ class Engine:
         return Streamed(
             np.concatenate(scores, dtype=np.float64), np.concatenate(words), torch.cat(norms), state
         )
-
-
-def _rounded(rows: Tensor) -> Tensor:
-    spare = -len(rows) % _ROUND
-    return functional.pad(rows, (0, 0) * (rows.dim() - 1) + (0, spare)) if spare else rows

@@ -115,14 +115,20 @@ class HiddenSpaceLBFGS(torch.optim.Adam):
         self.readers, self.history, self.kappa = list(readers), history, kappa
 
     @torch.no_grad()
-    def observe(self, activations: Tensor) -> None:
-        """Takes [examples, units]. The pairs are renewed at first, then every tenth time."""
+    def observe(self, activations: Tensor, pool: Callable[..., None] | None = None) -> None:
+        """Takes [examples, units]. The pairs are renewed at first, then every tenth time.
+
+        In data-parallel training, `pool` sums its arguments over the processes, in place.
+        """
         state = self.state["hidden"]  # type: ignore[index]
         state["seen"] = seen = state.get("seen", 0) + 1
         if seen > 10 and seen % 10:
             return
         h = activations.to(self.readers[0].dtype)
-        for name, value in (("mean", h.mean(0)), ("moment", h.T @ h / len(h))):
+        count, total, squares = h.new_tensor(len(h)), h.sum(0), h.T @ h
+        if pool:
+            pool(count, total, squares)
+        for name, value in (("mean", total / count), ("moment", squares / count)):
             state[name] = value.lerp(state.get(name, value).to(value), 0.5 if seen <= 10 else 0.9)
         pairs: list[Pair] = []
         residual = state["mean"]

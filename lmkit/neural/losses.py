@@ -86,30 +86,37 @@ class Criterion:
         self.unigram = (by_output / by_output.sum()).detach()
         self.proposal = functional.normalize(self.unigram**_NOISE_POWER, p=1, dim=0)
 
-    def __call__(self, hidden: Tensor, words: Tensor, scale: float, progress: float) -> Tensor:
-        """`progress` runs from 0 to 1 over the planned epochs."""
+    def __call__(
+        self, hidden: Tensor, words: Tensor, batch: Tensor, scale: float, progress: float
+    ) -> Tensor:
+        """`words` are this process's targets, and `batch` those of all.
+
+        `progress` runs from 0 to 1 over the planned epochs.
+        """
         config, network = self.config, self.network
         weight: Tensor = network.weight
         targets, offsets = network.outputs[words], None
         if config.loss == "nce":
             return self._nce(widened(hidden, weight), targets) * scale
         if config.loss == "sampled" and progress < 1 - config.full_share:
-            chosen, offsets, targets = self.sample(targets)
+            chosen, offsets, places = self.sample(network.outputs[batch])
+            targets = places[targets]
             weight, offsets = weight.index_select(0, chosen), offsets.to(hidden.dtype)
         hidden = widened(hidden, weight)
         return SoftmaxLoss.apply(hidden, weight, offsets, targets, scale, config.variance)
 
     def sample(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The batch's targets and some drawn words; -ln of each one's chance of being among
-        them, which makes their sum an estimate of Z; and the targets' places among them.
+        them, which makes their sum an estimate of Z; and, by output, the place of each among them.
         """
         drawn = torch.multinomial(self.proposal, self.config.samples, replacement=True)
-        chosen, places = torch.unique(torch.cat([targets, drawn]), return_inverse=True)
+        present = torch.bincount(torch.cat([targets, drawn])) > 0
+        chosen = present.nonzero()[:, 0]
         absent = len(targets) * torch.log1p(-self.unigram[chosen])
         absent += len(drawn) * torch.log1p(-self.proposal[chosen])
         spare = (0, -len(chosen) % _ROUND)
         offsets = functional.pad(-torch.log(-torch.expm1(absent)), spare, value=-1e4)
-        return functional.pad(chosen, spare), offsets, places[: len(targets)]
+        return functional.pad(chosen, spare), offsets, present.cumsum(0) - 1
 
     def _nce(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """Tell each target from unigram noise shared by the chunk, taking ln Z as ln(outputs)."""

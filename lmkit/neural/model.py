@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import safetensors.torch
 import torch
 
 from lmkit.arrays import Floats, Ints
@@ -15,13 +14,12 @@ from lmkit.neural.batches import Streams
 from lmkit.neural.config import NetworkConfig
 from lmkit.neural.inference import Engine
 from lmkit.neural.network import Network
-from lmkit.outputs import digest
+from lmkit.neural.weights import load_weights, save_weights
 from lmkit.scorers import StateTable, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import BOS, EOS, Vocabulary
 from lmkit.threads import cores, imap
 
-_WEIGHTS = "weights.safetensors"
 _GROUP = 16_384  # the most sentences whose prefixes are shared
 _CARRY_STEPS = 512
 
@@ -34,9 +32,13 @@ class NeuralModel(StepScorer):
     def __init__(self, vocab: Vocabulary, network: Network, self_normalized: bool = False) -> None:
         self.vocab, self.network, self.self_normalized = vocab, network.eval(), self_normalized
 
+    @property
+    def parameters(self) -> int:
+        return sum(p.numel() for p in self.network.parameters())
+
     def __repr__(self) -> str:
-        config, size = self.network.config, sum(p.numel() for p in self.network.parameters())
-        return f"{config.cell} {config.layers}x{config.hidden} with {size:,} parameters"
+        config = self.network.config
+        return f"{config.cell} {config.layers}x{config.hidden} with {self.parameters:,} parameters"
 
     @cached_property
     def engine(self) -> Engine:
@@ -64,12 +66,10 @@ class NeuralModel(StepScorer):
 
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
-        tensors = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
-        (directory / _WEIGHTS).write_bytes(safetensors.torch.save(tensors))
         network = msgspec.to_builtins(self.network.config)
         return {
             "family": "neural",
-            "sha256": digest(directory / _WEIGHTS),
+            "sha256": save_weights(directory, self.network.state_dict()),
             "network": network,
             "self_normalized": self.self_normalized,
         }
@@ -77,14 +77,10 @@ class NeuralModel(StepScorer):
     @classmethod
     def load(cls, directory: Path, facts: Mapping[str, Any], device: torch.device) -> "NeuralModel":
         vocab = Vocabulary.load(directory)
-        try:
-            tensors = safetensors.torch.load_file(directory / _WEIGHTS)
-            with torch.random.fork_rng(devices=[]):
-                config = msgspec.convert(facts["network"], NetworkConfig)
-                network = Network(config, tensors["outputs"].clone())
+        with load_weights(directory) as tensors:
+            config = msgspec.convert(facts["network"], NetworkConfig)
+            network = Network(config, tensors["outputs"].clone())
             network.load_state_dict(tensors)
-        except (safetensors.SafetensorError, RuntimeError) as error:
-            raise ValueError(str(error).splitlines()[0]) from None
         if len(vocab) != len(network.outputs):
             raise ValueError("its files do not belong together")
         return cls(vocab, network.to(device), facts["self_normalized"])

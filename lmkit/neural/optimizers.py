@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, Adam, Optimizer
+from torch.optim import SGD, AdamW, Optimizer
 
+from lmkit.neural import parallel
 from lmkit.neural.config import OptimizerConfig, ScheduleConfig
 from lmkit.neural.lbfgs import LBFGS, HiddenSpaceLBFGS
 from lmkit.neural.network import Network
@@ -17,7 +18,8 @@ def _sgd(network: Network, config: OptimizerConfig) -> Optimizer:
 
 
 def _adam(network: Network, config: OptimizerConfig) -> Optimizer:
-    return Adam(network.parameters(), config.rate, (config.momentum, 0.999), fused=True)
+    betas, decay = (config.momentum, 0.999), config.weight_decay
+    return AdamW(network.parameters(), config.rate, betas, weight_decay=decay, fused=True)
 
 
 def _lbfgs(network: Network, config: OptimizerConfig) -> Optimizer:
@@ -47,11 +49,11 @@ class Updater:
     @torch.no_grad()
     def step(self, factor: float, words: Tensor, hidden: Tensor) -> None:
         """At `factor` times the first rate, for a chunk with these inputs and top activations."""
-        optimizer, words = self.optimizer, words.unique()
+        optimizer, words = self.optimizer, words.unique()[: len(self.rows)]  # none, if tied
         [group] = optimizer.param_groups
         group["lr"] = factor * optimizer.defaults["lr"]
         if isinstance(optimizer, HiddenSpaceLBFGS):
-            optimizer.observe(hidden)
+            optimizer.observe(hidden, parallel.pool)
         if not isinstance(optimizer, LBFGS):  # which clips for itself
             touched = self.rows.index_select(0, words)
             dense = [p.grad for p in group["params"] if p.grad is not self.rows]

@@ -4,7 +4,6 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,19 +11,20 @@ import numpy as np
 import torch
 
 from lmkit.arrays import Ragged
-from lmkit.neural.batches import Streams
+from lmkit.checkpoints import Checkpoints
+from lmkit.neural import parallel
+from lmkit.neural.batches import Chunk, Streams
 from lmkit.neural.config import Config
-from lmkit.neural.devices import product_dtype
+from lmkit.neural.devices import own_random_state, product_dtype
 from lmkit.neural.inference import Engine
 from lmkit.neural.losses import Criterion
 from lmkit.neural.network import Network, assign_outputs
 from lmkit.neural.optimizers import Updater, rate_factor
 from lmkit.progress import progress
+from lmkit.text.selection import UNKNOWN_SHARE, hide_rare, rare_words
 from lmkit.text.vocabulary import EOS, UNK
 
-CHECKPOINT_SECONDS = 60.0
 _DEV_STREAMS, _DEV_STEPS = 32, 32
-_UNKNOWN_SHARE = 0.5  # of the words seen once, drawn anew for each epoch
 _HOPELESS = 3  # times the loss of a uniform guess
 
 log = logging.getLogger(__name__)
@@ -52,9 +52,8 @@ class Trainer:
         torch.manual_seed(config.seed)
         counts = np.bincount(train.values, minlength=vocab_size)
         counts[EOS] = len(train)
-        # A text with no unknown words teaches that there are none, so its rarest stand in for them.
-        self.counts, self.rare = counts, (counts == 1) & (counts[UNK] == 0)
-        counts = counts + (np.arange(vocab_size) == UNK) * int(_UNKNOWN_SHARE * self.rare.sum())
+        self.counts, self.rare = counts, rare_words(counts)
+        counts = counts + (np.arange(vocab_size) == UNK) * int(UNKNOWN_SHARE * self.rare.sum())
         outputs = assign_outputs(counts, config.network.shortlist)
         self.network = Network(config.network, outputs).to(device)
         self.dtype = product_dtype(device, self.network.weight.numel())
@@ -89,36 +88,33 @@ class Trainer:
         if self.device.type == "cuda" and saved["cuda_random"] is not None:
             torch.cuda.set_rng_state(saved["cuda_random"], self.device)
 
-    def run(self, checkpoint: Callable[[], None]) -> None:
-        """Train until the schedule ends, calling `checkpoint` after each epoch and each minute."""
+    def run(self, checkpoints: Checkpoints) -> None:
+        """Train until the schedule ends, with a checkpoint after each epoch and each minute."""
         while factor := self._factor(0.0):
-            self.train_epoch(checkpoint)
+            self.train_epoch(checkpoints)
             self._validate(factor)
-            checkpoint()
+            checkpoints.save(self.state_dict())
+            checkpoints.write_curve(self.position.curve)
 
-    def train_epoch(self, checkpoint: Callable[[], None]) -> None:
+    def train_epoch(self, checkpoints: Checkpoints) -> None:
         at, batch, epoch = self.position, self.config.batch, len(self.position.curve)
         rng = np.random.default_rng([self.config.seed, epoch])
         rows = self.rows.take(rng.permutation(len(self.rows))) if self.reset else self.rows
-        hidden = np.flatnonzero(self.rare[rows.values])
-        rows = Ragged(rows.values.copy(), rows.offsets)
-        rows.values[hidden[rng.random(len(hidden)) < _UNKNOWN_SHARE]] = UNK
-        streams = Streams(rows, batch.streams, batch.steps, self.reset)
+        streams = Streams(hide_rare(rows, self.rare, rng), batch.streams, batch.steps, self.reset)
         size = streams.chunk_size
         if at.chunk == 0:
             self.state = self.network.start(batch.streams)
         self.network.train()
-        saved = clock = time.monotonic()
+        clock = time.monotonic()
         with progress(
             f"{self.name}: epoch {epoch + 1}", (len(streams) - at.chunk) * size, "tokens"
         ) as advance:
             while at.chunk < len(streams):
                 at.loss += self.step(streams) * size / streams.tokens
                 at.chunk += 1
-                at.seconds += (now := time.monotonic()) - clock
-                if now - saved > CHECKPOINT_SECONDS:
-                    checkpoint()
-                    saved = now
+                at.seconds += time.monotonic() - clock
+                if checkpoints.due:
+                    checkpoints.save(self.state_dict())
                 clock = time.monotonic()
                 advance(size)
 
@@ -126,14 +122,35 @@ class Trainer:
         """One update. Losses are divided by a full chunk's size, so each token counts alike."""
         at = self.position
         chunk, part = streams.chunk(at.chunk, self.device), at.chunk / len(streams)
-        hidden = self.network(chunk, self.state, self.dtype).to(self.dtype)
-        done = (len(at.curve) + part) / self.config.schedule.epochs
-        loss = self.criterion(hidden, chunk.targets, 1 / streams.chunk_size, done)
+        own, counted = chunk, True
+        if parallel.size() == 1:
+            hidden = self.network(own, self.state, self.dtype)
+        else:
+            # A process that is left without a stream repeats another's, which counts for nothing.
+            counted = parallel.rank() < len(chunk.streams)
+            mine = slice(parallel.rank() * counted, None, parallel.size())
+            own = streams.chunk(at.chunk, self.device, mine)
+            hidden = self._forward_shared(own, counted)
+        hidden, done = hidden.to(self.dtype), (len(at.curve) + part) / self.config.schedule.epochs
+        loss = self.criterion(
+            hidden, own.targets, chunk.targets, counted / streams.chunk_size, done
+        )
         loss.backward()
-        if not math.isfinite(value := loss.item()):
+        if not math.isfinite(value := parallel.sum_gradients(self.network.parameters(), loss)):
             raise Diverged(f"the loss is {value}")
-        self.updater.step(self._factor(part), chunk.inputs, hidden)
+        self.updater.step(self._factor(part), chunk.inputs, hidden if counted else hidden[:0])
         return value
+
+    def _forward_shared(self, own: Chunk, counted: bool) -> torch.Tensor:
+        """With dropout of its own. Afterwards every process has the states of all streams."""
+        at = self.position
+        with own_random_state(self.device):
+            torch.manual_seed(hash((self.config.seed, len(at.curve), at.chunk, parallel.rank())))
+            hidden = self.network(own, self.state, self.dtype)
+        state, self.state = self.state, torch.zeros_like(self.state)
+        self.state[:, own.streams] = state[:, own.streams] * counted
+        parallel.pool(self.state)
+        return hidden
 
     def _factor(self, part: float) -> float:
         curve = self.position.curve
@@ -143,6 +160,7 @@ class Trainer:
         at, started = self.position, time.monotonic()
         scores, words, log_norms, ends = Engine(self.network).score_streams(self.dev)
         loss = float(-scores[self.counts[words] > 0].mean())  # unseen words can only get worse
+        loss = parallel.agreed(loss)
         if not loss < _HOPELESS * math.log(len(self.counts)):
             raise Diverged(f"the held-out loss is {loss:.3g} a word")
         if all(loss < point["dev_loss"] for point in at.curve):

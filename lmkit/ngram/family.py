@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from lmkit.config import Positive
 from lmkit.models import TrainingJob
 from lmkit.ngram.counting import count_ngrams
 from lmkit.ngram.kneser_ney import FALLBACK_DISCOUNTS, estimate
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.pruning import entropy_prune
-from lmkit.text.selection import Positive, VocabularyConfig
+from lmkit.text.selection import VocabularyConfig
 
 
 class Config(VocabularyConfig, kw_only=True):

@@ -32,6 +32,10 @@ class NgramModel(StepScorer):
         counts[0] -= self.vocab.closed
         return counts
 
+    @property
+    def parameters(self) -> int:
+        return sum(self.counts)
+
     def __repr__(self) -> str:
         return f"{self.order}-gram with {' + '.join(f'{n:,}' for n in self.counts)} n-grams"
 

@@ -9,6 +9,7 @@ from lmkit.arrays import Floats, owners
 from lmkit.errors import InputError, examples
 from lmkit.hyps.collection import Hypotheses
 from lmkit.hyps.features import ACOUSTIC, LM, RESERVED, WORDS, graph_with_lm
+from lmkit.hyps.formats import FORMATS
 from lmkit.hyps.nbest import NBest
 from lmkit.rescore.scoring import Rescorer, sentence_scores
 from lmkit.rescore.weighting import lm_in_graph
@@ -40,7 +41,7 @@ def check_weights_are_known(
         )
     if beside:
         log.info("No --old-lm: the new LM is added beside the one in the graph cost")
-    has_scale = hyps.format not in ("espnet", "tsv") and (LM not in scores or scores[LM].any())
+    has_scale = FORMATS[hyps.format].scaled and (LM not in scores or scores[LM].any())
     if models and not (tuned or lm_scale or has_scale):
         raise InputError(
             f"{hyps.path} does not say how to weigh an LM against its {ACOUSTIC} scores. "

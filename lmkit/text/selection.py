@@ -1,15 +1,15 @@
 """Choosing the vocabulary of a model that is about to be trained."""
 
-from typing import Annotated
-
 import msgspec
 import numpy as np
 
+from lmkit.arrays import Bools, Ints, Ragged
+from lmkit.config import Positive
 from lmkit.errors import InputError, examples
 from lmkit.text.sentences import Sentences
-from lmkit.text.vocabulary import MARKS, UNK_SPELLINGS, Vocabulary
+from lmkit.text.vocabulary import MARKS, UNK, UNK_SPELLINGS, Vocabulary
 
-Positive = Annotated[int, msgspec.Meta(ge=1)]
+UNKNOWN_SHARE = 0.5  # of the rare words
 
 
 class VocabularyConfig(msgspec.Struct, kw_only=True):
@@ -18,6 +18,7 @@ class VocabularyConfig(msgspec.Struct, kw_only=True):
     vocab: str | None = None  # a file that fixes the vocabulary
     vocab_size: Positive | None = None  # keep this many of the commonest words
     min_count: Positive = 1  # keep the words seen this often
+    subwords: Positive | None = None  # train on this many units, in place of all of the above
 
     def choose_vocabulary(self, text: Sentences) -> Vocabulary:
         """The listed words, or else the text's in order of appearance."""
@@ -44,3 +45,15 @@ class VocabularyConfig(msgspec.Struct, kw_only=True):
                 "Give a list with the text's words in its first column."
             )
         return vocab
+
+
+def rare_words(counts: Ints) -> Bools:
+    """A text with no unknown words teaches that there are none, so its rarest stand in for them."""
+    return (counts == 1) & (counts[UNK] == 0)
+
+
+def hide_rare(rows: Ragged, rare: Bools, rng: np.random.Generator) -> Ragged:
+    """With a random share of the rare words made unknown."""
+    values, at = rows.values.copy(), np.flatnonzero(rare[rows.values])
+    values[at[rng.random(len(at)) < UNKNOWN_SHARE]] = UNK
+    return Ragged(values, rows.offsets)

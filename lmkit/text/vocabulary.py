@@ -91,6 +91,18 @@ class Vocabulary:
         """The id of each word, with the unknown word standing in for those that are absent."""
         return np.maximum(self.find(words), UNK)
 
+    def respell(self, words: Sequence[str]) -> list[str]:
+        """Each word as the vocabulary has it."""
+        return [self.words[i] for i in self.encode(words).tolist()]
+
+    def holds(self, words: Sequence[str]) -> Bools:
+        """Which words it has just as they are spelt."""
+        return np.array([word in self.index for word in words], bool)
+
+    def widened(self, words: "Vocabulary") -> "Vocabulary":
+        """One of this kind that lists those words."""
+        return words
+
     def lacks(self, words: Sequence[str]) -> Bools:
         """Which words are out of vocabulary. `<unk>` itself is only if the vocabulary is closed."""
         return self.find(words) < (1 if self.closed else 0)

@@ -9,6 +9,7 @@ from lmkit.neural.config import OutputConfig
 from lmkit.neural.losses import Criterion, SoftmaxLoss
 from lmkit.neural.model import NeuralModel
 from lmkit.neural.network import Recurrence
+from lmkit.neural.recurrences import dropout, run_gated
 from lmkit.rescore.expansion import score_by_steps
 from lmkit.text.sentences import Sentences
 
@@ -94,6 +95,24 @@ def test_sampled_candidates_give_an_unbiased_normaliser():
     for _ in range(300):
         targets = network.outputs[torch.multinomial(counts, 20, replacement=True)]
         chosen, offsets, places = criterion.sample(targets)
-        assert torch.equal(chosen[places], targets)
+        assert torch.equal(chosen[places[targets]], targets)
         estimates.append((masses[chosen] * offsets.exp()).sum().item())
     assert np.mean(estimates) == pytest.approx(masses.sum().item(), rel=0.03)
+
+
+def test_the_written_out_lstm_has_pytorchs_outputs_and_gradients():
+    torch.manual_seed(0)
+    rnn, sizes = torch.nn.LSTM(3, 3, 2).double(), torch.tensor([4, 4, 3, 1])
+    x, state = torch.randn(12, 3).double().requires_grad_(), torch.randn(4, 4, 3).double()
+    ours, theirs = (run_gated(rnn.train(mode), x, sizes, state) for mode in (True, False))
+    torch.testing.assert_close(ours, theirs)
+    inputs = [x, *rnn.parameters()]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.sin().sum(), inputs) for out, _ in (ours, theirs))
+    )
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    out = dropout(torch.ones(333, 301), 0.3)
+    assert ((out == 0).float().mean(), out.mean()) == pytest.approx((0.3, 1), abs=0.01)

@@ -10,6 +10,7 @@ import torch
 from helpers import write
 
 import lmkit
+from lmkit import checkpoints
 from lmkit.neural import devices, training
 
 TINY = {"network.hidden": 16, "batch.streams": 8, "batch.steps": 5, "schedule.epochs": 3}
@@ -20,6 +21,7 @@ VARIANTS = {
     "hidden pairs": ("rnn_lbfgs", FAST | {"network.shortlist": 10}),
     "parameter pairs": ("rnn_lbfgs_newbob", {"optimizer.rate": 0.02}),
     "carried lstm": ("lstm_2x200", {"optimizer.rate": 5, "network.layers": 1, "schedule.hold": 2}),
+    "tied lstm": ("lstm_1x400", FAST | {"network.dropout": 0.1, "network.layers": 2}),
     "sampled": ("rnn_lbfgs", FAST | {"output.loss": "sampled", "output.full_share": 0.2}),
     "nce": (
         "rnn_adam",
@@ -64,7 +66,7 @@ def test_it_learns_and_resumes_to_the_same_weights(variant, bfloat16, monkeypatc
 
     def interrupted(self, streams):
         calls.append(self.position.chunk)
-        monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0 if len(calls) % 17 == 0 else 99)
+        monkeypatch.setattr(checkpoints, "INTERVAL", 0 if len(calls) % 17 == 0 else 99)
         if len(calls) in (25, 90, 150):
             raise KeyboardInterrupt
         return step(self, streams)

@@ -1,0 +1,1 @@
+"""Trans-dimensional random fields: whole-sentence models with a normaliser for each length."""

@@ -1,0 +1,1 @@
+"""Random fields over word and class patterns."""

@@ -1,0 +1,1 @@
+"""Random fields whose potential is a network."""
