@@ -2,11 +2,12 @@
 family: trf-neural
 method: nce
 reference: {base: lstm_1x400}
-potential: {name: bilstm, hidden: 128}
-nce: {noise: reference, real_share: 1}
-proposal: {hidden: 128, rate: 0.005}
+potential: {name: bilstm, hidden: 200, dropout: 0.3}
+nce: {noise: reference, ratio: 3, real_share: 1}
 rate: 0.003
 epochs: 4
 quick:
-  potential: {hidden: 64}
-  epochs: 1
+  potential: {hidden: 64, dropout: 0}
+  nce: {ratio: 1}
+  rate: 0.006
+  epochs: 2

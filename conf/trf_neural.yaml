@@ -12,8 +12,8 @@ average: 10
 quick:
   potential: {embedding: 64, hidden: 64, widths: 5, unigram: true}
   proposal: {hidden: 64, batch: 50, rate: 0.005}
-  jsa: {chains: 100, steps: 1}
+  jsa: {chains: 25, steps: 4}
   sentences: 500
-  rate: 0.001
+  rate: 0.0005
   epochs: 10
   average: 3

@@ -28,12 +28,16 @@ def timed(job: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     return time.perf_counter() - started, scores
 
 
+def eval_lists() -> Sentences:
+    hyps = Source.find(RECIPE / "lattices/eval").read()
+    rows = Ragged.join([batch.nbest(batch.weights, 1000).sentences.rows for batch in hyps.batches])
+    print(f"{len(rows):,} hypotheses, {len(rows.values) + len(rows):,} tokens")
+    return Sentences(hyps.table.words, rows)
+
+
 def list_scoring() -> float:
     """Times scoring alone, from words in memory. Returns the peer's time."""
-    hyps = Source.find("lattices/eval").read()
-    rows = Ragged.join([batch.nbest(batch.weights, 1000).sentences.rows for batch in hyps.batches])
-    sentences = Sentences(hyps.table.words, rows)
-    print(f"{len(rows):,} hypotheses, {len(rows.values) + len(rows):,} tokens")
+    sentences = eval_lists()
     exact, fast = (lmkit.load(f"exp/{name}", "cpu") for name in ("lstm_2x200", "lstm_2x200_vr"))
     peer, theirs = timed(
         lambda: plain_torch.score_bucketed(exact.network, sentences.encode(exact.vocab))

@@ -1,6 +1,8 @@
 """The peer for the neural benchmarks: the networks as one would write them in plain PyTorch."""
 
+import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from lmkit.arrays import Ragged
 from lmkit.neural.config import Config
 from lmkit.neural.network import Network
 from lmkit.text.vocabulary import BOS, EOS
+from lmkit.trf.neural.cnn import Cnn
 
 
 class PlainLm(nn.Module):
@@ -90,16 +93,49 @@ def score_bucketed(network: Network, rows: Ragged, batch: int = 256) -> np.ndarr
     lstm = network.cells.get_submodule("rnn")
     weight, bias = network.weight[:, :-1].bfloat16(), network.weight[:, -1].bfloat16()
     scores = np.empty(len(rows))
+    for own, words in _buckets(rows, batch):
+        inputs = functional.pad(words, (1, 0), value=BOS).T
+        targets = network.outputs[functional.pad(words, (0, 1), value=EOS).T].flatten()
+        hidden = lstm(network.embedding[inputs], network.start(len(own)).chunk(2))[0]
+        logps = [
+            functional.linear(h, weight, bias).log_softmax(1).gather(1, t[:, None])
+            for h, t in zip(hidden.flatten(0, 1).bfloat16().split(256), targets.split(256))
+        ]
+        scores[own] = torch.cat(logps).float().view(-1, len(own)).sum(0).numpy()
+    return scores
+
+
+@torch.no_grad()
+def score_cnn_bucketed(cnn: Cnn, rows: Ragged, batch: int = 128) -> np.ndarray:
+    """The same network as oneDNN's convolutions, channels last, all in bfloat16."""
+    cnn = copy.deepcopy(cnn).bfloat16()
+
+    def kernels(layer: Any) -> list[tuple[Tensor, Tensor]]:
+        taps = layer.weight.view(sum(layer.widths), -1, layer.weight.shape[1])
+        shaped = (w.permute(1, 2, 0)[:, :, None] for w in taps.split(list(layer.widths)))
+        weights = [w.contiguous(memory_format=torch.channels_last) for w in shaped]
+        return list(zip(weights, layer.bias.chunk(len(weights))))
+
+    def convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        width = weight.shape[3]
+        return functional.conv2d(x, weight, bias, padding=(0, width // 2))[..., 1 - width % 2 :]
+
+    bank, stack = kernels(cnn.bank), [kernels(layer)[0] for layer in cnn.stack]
+    table, scores = cnn.projection(cnn.embedding).relu(), np.empty(len(rows))
+    for own, words in _buckets(rows, batch):
+        x = table[functional.pad(words, (1, 1), value=-1)][:, None].permute(0, 3, 1, 2)
+        x = torch.cat([convolve(x, *kernel) for kernel in bank], 1).relu_()
+        x[..., :-1] = torch.maximum(x[..., :-1], x[..., 1:])
+        total: Any = 0
+        for kernel, skip in zip(stack, cnn.skips):
+            x = convolve(x, *kernel).relu_()
+            total = total + x.permute(0, 2, 3, 1) * skip
+        scores[own] = cnn.output(total.relu_()).float().sum((1, 2, 3)).numpy()
+    return scores
+
+
+def _buckets(rows: Ragged, batch: int) -> Iterator[tuple[np.ndarray, Tensor]]:
     for length in np.unique(rows.lengths):
         bucket = np.flatnonzero(rows.lengths == length)
         for own in np.array_split(bucket, -(-len(bucket) // batch)):
-            words = torch.from_numpy(rows.take(own).values).long().view(len(own), length)
-            inputs = functional.pad(words, (1, 0), value=BOS).T
-            targets = network.outputs[functional.pad(words, (0, 1), value=EOS).T].flatten()
-            hidden = lstm(network.embedding[inputs], network.start(len(own)).chunk(2))[0]
-            logps = [
-                functional.linear(h, weight, bias).log_softmax(1).gather(1, t[:, None])
-                for h, t in zip(hidden.flatten(0, 1).bfloat16().split(256), targets.split(256))
-            ]
-            scores[own] = torch.cat(logps).float().view(-1, len(own)).sum(0).numpy()
-    return scores
+            yield own, torch.from_numpy(rows.take(own).values).long().view(len(own), length)

@@ -15,8 +15,6 @@ from lmkit.neural.recurrences import dropout
 from lmkit.trf.neural.config import PotentialConfig
 from lmkit.trf.neural.packing import Packing
 
-_INIT = 0.1
-
 
 class BiLstm(nn.Module):
     group = 1 << 16  # tokens to score at a time on a CPU
@@ -24,15 +22,9 @@ class BiLstm(nn.Module):
     def __init__(self, config: PotentialConfig, words: int) -> None:
         super().__init__()
         size, self.dropout = config.hidden, config.dropout
-        self.embedding = nn.Parameter(torch.empty(words + 1, size))  # last: both ends
-        nn.init.uniform_(self.embedding, -_INIT, _INIT)
+        self.embedding = nn.Parameter(torch.randn(words + 1, size))  # last: both ends
         self.forwards, self.backwards = self.directions = nn.LSTM(size, size), nn.LSTM(size, size)
-        self.gains = nn.Parameter(torch.ones(2, size))
-
-    @torch.no_grad()
-    def silence(self) -> None:
-        """Make the potential zero."""
-        self.gains.zero_()
+        self.gains = nn.Parameter(torch.zeros(2, size))  # the potential starts at zero
 
     def forward(self, rows: Ragged, dtype: torch.dtype) -> Tensor:
         tokens = np.insert(rows.values, rows.offsets, len(self.embedding) - 1)

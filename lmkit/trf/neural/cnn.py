@@ -15,8 +15,6 @@ from lmkit.neural.devices import rounded
 from lmkit.trf.neural.config import PotentialConfig
 from lmkit.trf.neural.windows import distinct_windows
 
-_INIT = 0.1
-
 
 class Convolutions(nn.Module):
     """Several widths side by side, each with a bias and a ReLU."""
@@ -25,7 +23,9 @@ class Convolutions(nn.Module):
         super().__init__()
         self.widths, self.left = widths, (widths[-1] - 1) // 2
         self.weight = nn.Parameter(torch.empty(sum(widths) * channels, inputs))  # tap by tap
-        self.bias = nn.Parameter(torch.empty(len(widths) * channels))
+        self.bias = nn.Parameter(torch.zeros(len(widths) * channels))
+        for width, taps in zip(widths, self.weight.data.split([w * channels for w in widths])):
+            taps.normal_(std=(2 / (width * inputs)) ** 0.5)
         firsts = [self.left - (width - 1) // 2 for width in widths]
         # Where each tap looks in the widest window, and which tap begins each width.
         self.looks = np.concatenate([first + np.arange(w) for first, w in zip(firsts, widths)])
@@ -55,21 +55,15 @@ class Cnn(nn.Module):
     def __init__(self, config: PotentialConfig, words: int) -> None:
         super().__init__()
         size = config.hidden
-        self.embedding = nn.Parameter(torch.empty(words + 1, config.embedding))  # last: both ends
+        self.embedding = nn.Parameter(torch.randn(words + 1, config.embedding))  # last: both ends
         self.projection = nn.Linear(config.embedding, size)
         self.bank = Convolutions(size, size, range(1, config.widths + 1))
         inputs = [config.widths * size] + [size] * (config.stack - 1)
         self.stack = nn.ModuleList(Convolutions(n, size, range(3, 4)) for n in inputs)
-        self.skips = nn.Parameter(torch.empty(config.stack, size))
+        self.skips = nn.Parameter(torch.ones(config.stack, size))
         self.output = nn.Linear(size, 1)
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -_INIT, _INIT)
-
-    @torch.no_grad()
-    def silence(self) -> None:
-        """Make the potential zero."""
-        self.output.weight.zero_()
-        self.output.bias.zero_()
+        for parameter in self.output.parameters():  # the potential starts at zero
+            nn.init.zeros_(parameter)
 
     def forward(self, rows: Ragged, dtype: torch.dtype) -> Tensor:
         like, end = self.embedding, len(self.embedding) - 1

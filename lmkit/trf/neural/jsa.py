@@ -15,6 +15,17 @@ from lmkit.trf.neural.sampler import Chains
 _ZETA_POWER, _ZETA_MOST = 0.2, 10.0
 
 
+def _calibrated(weights: Floats, samples: Ragged, real: Ragged) -> Floats:
+    """The nearest weights under which the samples have the real sentences' mean length.
+
+    Otherwise the network chases the chains' drifting lengths, which zeta is already correcting,
+    and the two oscillate.
+    """
+    basis = np.stack([np.ones(len(samples)), samples.lengths])
+    lacking = [1, real.lengths.mean()] - basis @ weights
+    return weights * (1 + np.linalg.lstsq(basis * weights @ basis.T, lacking)[0] @ basis)
+
+
 class Jsa(NeuralLearner):
     estimator, relative = "stochastic approximation", True
 
@@ -42,7 +53,10 @@ class Jsa(NeuralLearner):
         kl = (self._phi(samples) - log_norms - self.proposal.score(samples)).mean()
 
         both = Ragged.join([real, samples])
-        shares = np.append(np.full(len(real), -1 / len(real)), lengths.weights(samples.lengths))
+        shares = np.append(
+            np.full(len(real), -1 / len(real)),
+            _calibrated(lengths.weights(samples.lengths), samples, real),
+        )
         weights = torch.from_numpy(shares).to(self.device, torch.float32)
 
         def loss(own: Ints) -> Tensor:

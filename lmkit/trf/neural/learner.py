@@ -46,8 +46,6 @@ class NeuralLearner(Learner):
         words = len(corpus.log_unigram)
         self.network = NETWORKS[config.potential.name](config.potential, words)
         self.network.embedding.data[:] = word_vectors(corpus.rows, *self.network.embedding.shape)
-        if reference or config.potential.unigram:
-            self.network.silence()
         self.proposal = Proposal(config.proposal.hidden, corpus.log_unigram)
         self.modules = nn.ModuleDict({"network": self.network, "proposal": self.proposal}).to(
             device
