@@ -24,10 +24,16 @@ def models(work: Path) -> None:
     lmkit.plot([work / "rnn"], work / "curve.png")
 
 
+def fields(work: Path) -> None:
+    (work / "train").write_text("a b\nb a a\n")
+    lmkit.train("trf_discrete", work / "train", work / "trf", overrides={"iterations": 1})
+
+
 def hypotheses(work: Path) -> None:
     (work / "lat.txt").write_text(LATTICE)
     (work / "ref").write_text("u a\n")
     lmkit.wer(work / "ref", work / "ref")
+    lmkit.wer(work / "ref", work / "ref", preset="nist")
     for form in ("kaldi", "slf"):
         lmkit.convert(work / "lat.txt", work / form, form)
         lmkit.rescore(work / form, work / f"{form}.best")
@@ -35,10 +41,7 @@ def hypotheses(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    with (
-        tempfile.TemporaryDirectory() as one,
-        tempfile.TemporaryDirectory() as other,
-        ProcessPoolExecutor(2) as pool,
-    ):
-        for job in (pool.submit(hypotheses, Path(one)), pool.submit(models, Path(other))):
-            job.result()
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2) as pool:
+        jobs = (models, fields, hypotheses)
+        for done in [pool.submit(job, Path(tempfile.mkdtemp(dir=scratch))) for job in jobs]:
+            done.result()
