@@ -31,6 +31,10 @@ class Checkpoints:
         """Spent on the job, with the runs that this one resumes."""
         return time.monotonic() - self._started
 
+    def count(self, seconds: float) -> None:
+        """Take over the time of earlier work that brought the job to where it now is."""
+        self._started = min(self._started, time.monotonic() - seconds)
+
     @property
     def due(self) -> bool:
         return time.monotonic() - self._saved > INTERVAL
@@ -70,7 +74,7 @@ class Checkpoints:
                 if self.out.has_source(fields["source"]):
                     if is_leader():
                         remove_leftovers(self.out.path)
-                    self._started -= fields.get("seconds", 0.0)
+                    self.count(fields.get("seconds", 0.0))
                     return _decode(fields["state"], file)
             log.warning("%s is for other settings or text; starting afresh", path)
         except safetensors.SafetensorError:

@@ -22,7 +22,7 @@ from lmkit.arrays import Ragged
 from lmkit.checkpoints import Checkpoints
 from lmkit.config import read_settings, unknown, validate
 from lmkit.errors import InputError
-from lmkit.files import PathLike
+from lmkit.files import PathLike, read_bytes
 from lmkit.outputs import OutputDir, digest, read_record, write_lines
 from lmkit.scorers import SentenceScorer, StepScorer
 from lmkit.text.selection import VocabularyConfig
@@ -84,6 +84,8 @@ class TrainingJob:
         """Another model of the same text, which is kept in the subdirectory `name`."""
         output = _output(self.out.path / name, config, self.out.source)
         if output.up_to_date():
+            with suppress(InputError, ValueError, KeyError):
+                self.checkpoints.count(json.loads(read_bytes(output.path / COST))["seconds"])
             return load(output.path, self.device)
         job = TrainingJob(self.train, self.dev, Checkpoints(output), self.device)
         return _fit(_family(family, name), config, job)

@@ -67,9 +67,9 @@ class Nce(NeuralLearner):
         parts = batches(rows, nce.updates, rng)
         losses = [self.descend(self.optimizer, b, loss, config.clip, factor) for b in parts]
         figures = {"nce_loss": float(np.mean(losses))}
-        return figures | (
-            {"noise_loss": self.follow(real, rng, factor)} if nce.noise == "dynamic" else {}
-        )
+        if nce.noise == "dynamic" or iteration <= self.per_point:  # AIS, too, needs a proposal
+            figures["proposal_loss"] = self.follow(real, rng, factor)
+        return figures
 
     def _padding(self, count: int, rng: np.random.Generator) -> Bools:
         """Which noise sentences are labelled as data."""
