@@ -47,17 +47,10 @@ class NeuralLearner(Learner):
         self.network = NETWORKS[config.potential.name](config.potential, words)
         self.network.embedding.data[:] = word_vectors(corpus.rows, *self.network.embedding.shape)
         self.proposal = Proposal(config.proposal.hidden, corpus.log_unigram)
-        self.modules = nn.ModuleDict({"network": self.network, "proposal": self.proposal}).to(
-            device
-        )
-        self.potential = NeuralPotential(
-            config.potential,
-            [self.network],
-            self.proposal,
-            corpus.log_unigram,
-            corpus.lengths,
-            reference,
-        )
+        self.modules = nn.ModuleDict({"network": self.network, "proposal": self.proposal})
+        self.modules.to(device)
+        fixed = corpus.log_unigram, corpus.lengths, reference
+        self.potential = NeuralPotential(config.potential, [self.network], self.proposal, *fixed)
         self.optimizer = Adam(self.network.parameters(), config.rate, fused=True)
         self.follower = Adam(self.proposal.parameters(), config.proposal.rate, fused=True)
         self.parts: list[nn.Module | Adam] = [self.modules, self.optimizer, self.follower]
@@ -68,9 +61,8 @@ class NeuralLearner(Learner):
         """Of ln Z, by length."""
 
     @abstractmethod
-    def update(
-        self, iteration: int, real: Ragged, rng: np.random.Generator
-    ) -> dict[str, float]: ...
+    def update(self, iteration: int, real: Ragged, rng: np.random.Generator) -> dict[str, float]:
+        """As `step`, given its real sentences and its random numbers."""
 
     def step(self, iteration: int) -> dict[str, float]:
         epoch, batch = divmod(iteration - 1, self.per_point)
@@ -127,10 +119,8 @@ class NeuralLearner(Learner):
                 network.load_state_dict(kept["network"])
             potential = replace(potential, networks=networks)
             estimates = np.mean([kept["log_norms"] for kept in self.kept], axis=0)
-        parts = corpus.vocab, potential, corpus.lengths
-        return RandomField.anchored(
-            *parts, estimates, self.estimator, self.relative and not averaged
-        )
+        parts = corpus.vocab, potential, corpus.lengths, estimates, self.estimator
+        return RandomField.anchored(*parts, relative=self.relative and not averaged)
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self.parts], "kept": self.kept}

@@ -46,20 +46,16 @@ class Nce(NeuralLearner):
 
     def update(self, iteration: int, real: Ragged, rng: np.random.Generator) -> dict[str, float]:
         config, nce = self.config, self.config.nce
-        labelled = len(real) / nce.real_share
-        rows, offsets = self._with_noise(
-            real, math.ceil(labelled * (1 + nce.ratio)) - len(real), rng
-        )
+        count = math.ceil(len(real) / nce.real_share * (1 + nce.ratio)) - len(real)
+        rows, offsets = self._with_noise(real, count, rng)
         is_data = np.append(np.ones(len(real), bool), self._padding(len(rows) - len(real), rng))
         log_nu = np.log(max(1, (~is_data).sum()) / is_data.sum())
         known = torch.from_numpy(np.stack([offsets - log_nu, rows.lengths])).to(self.line)
         labels = torch.from_numpy(is_data).to(self.device)
 
         def loss(own: Ints) -> Tensor:
-            phi, (offset, length) = (
-                self.network(rows.take(own), self.potential.dtype),
-                known[:, own],
-            )
+            offset, length = known[:, own]
+            phi = self.network(rows.take(own), self.potential.dtype)
             log_odds = phi + offset - self.line[0] - self.line[1] * length
             return nce_loss(log_odds, labels[own]) * len(parts) / is_data.sum()
 
