@@ -79,6 +79,10 @@ class Ragged:
         lengths = self.offsets[rows + 1] - starts
         return Ragged(self.values[ranges(starts, lengths)], offsets_of(lengths))
 
+    def reversed(self) -> "Ragged":
+        """The last row first, and each from its end."""
+        return Ragged(self.values[::-1].copy(), self.offsets[-1] - self.offsets[::-1])
+
     def without(self, positions: Ints) -> "Ragged":
         """The rows less the elements at these ascending positions of `values`."""
         offsets = self.offsets - np.searchsorted(positions, self.offsets)

@@ -9,7 +9,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,12 +37,13 @@ FAMILIES = {
     "neural": "lmkit.neural.family",
     "trf-discrete": "lmkit.trf.discrete.family",
     "trf-neural": "lmkit.trf.neural.family",
+    "backward": "lmkit.backward",
     "subwords": "lmkit.subwords",
     "mixture": "lmkit.mixture",
 }
+PRETRAINED = "hf:"
 KIND = "a model"  # as messages name it
 COST = "cost.json"  # outside the record, so that the same model always has the same record
-_INSTEAD = {"mixture": "Use lmkit mix.", "subwords": "Set the key subwords of another family."}
 _HELD_OUT = 0.05  # of the sentences, when there is no dev text
 _MOST_HELD_OUT = 3000
 
@@ -107,7 +108,10 @@ def train(
     name = settings.pop("family", None)
     family = _family(name, conf)
     if not hasattr(family, "train"):
-        raise InputError(f"{conf}: a {name} model is not trained by name. {_INSTEAD[name]}")
+        instead = (
+            "Use lmkit mix." if name == "mixture" else f"Set the key {name} of another family."
+        )
+        raise InputError(f"{conf}: a {name} model is not trained by name. {instead}")
     config = validate(settings, family.Config, conf)
     texts = {"train": train, "dev": dev, "vocab": getattr(config, "vocab", None)}
     files = {key: text_file(path) for key, path in texts.items() if path}
@@ -120,6 +124,8 @@ def train(
     checkpoints = Checkpoints(output)
     held_out = read_sentences(dev, ids) if dev else None
     job = TrainingJob(read_sentences(train, ids), held_out, checkpoints, device)
+    if config.backward:
+        config, job = _backwards(config, job)
     if config.subwords:
         config, job = _in_subwords(config, job)
     model = _fit(family, config, job)
@@ -128,13 +134,23 @@ def train(
     return model
 
 
+def _backwards(config: VocabularyConfig, job: TrainingJob) -> tuple[Any, TrainingJob]:
+    from lmkit.backward import Backward
+
+    text, dev = job.train.reversed(), job.dev and job.dev.reversed()
+    job = replace(job, train=text, dev=dev, finish=Backward)
+    return msgspec.structs.replace(config, backward=False), job
+
+
 def _in_subwords(config: VocabularyConfig, job: TrainingJob) -> tuple[Any, TrainingJob]:
     from lmkit.subwords import of_words
 
     vocab = OpenVocabulary.train(job.train, config.subwords or 0)
     text, dev = vocab.split(job.train)[0], job.dev and vocab.split(job.dev)[0]
     config = msgspec.structs.replace(config, **msgspec.structs.asdict(VocabularyConfig()))
-    return config, TrainingJob(text, dev, job.checkpoints, job.device, lambda m: of_words(m, vocab))
+    return config, replace(
+        job, train=text, dev=dev, finish=lambda m: job.finish(of_words(m, vocab))
+    )
 
 
 def _output(
@@ -168,9 +184,13 @@ def store(model: SentenceScorer, output: OutputDir) -> None:
 
 
 def load(model: Model, device: str | None = None) -> SentenceScorer:
-    """A model directory or an ARPA file. A model that is already loaded is returned as it is."""
+    """A model directory, an ARPA file or `hf:NAME`. A loaded model is returned as it is."""
     if not isinstance(model, str | os.PathLike):
         return model
+    if isinstance(model, str) and model.startswith(PRETRAINED):
+        from lmkit.neural.pretrained import Pretrained
+
+        return Pretrained(model.removeprefix(PRETRAINED), device)
     if not Path(model).is_dir():
         from lmkit.ngram.arpa_reader import read_arpa
 
@@ -198,6 +218,9 @@ def restore(directory: Path, facts: Mapping[str, Any], device: str | None) -> Se
 
 def model_digest(model: Model) -> str:
     """Changes when the model does. One that exists only in memory never counts as unchanged."""
+    if isinstance(model, str) and model.startswith(PRETRAINED):
+        local = Path(model.removeprefix(PRETRAINED)).glob("*")  # a hub's model goes by its name
+        return digest(*sorted(filter(Path.is_file, local)), salt=model)
     return digest(model) if isinstance(model, str | os.PathLike) else os.urandom(16).hex()
 
 

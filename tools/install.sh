@@ -14,7 +14,7 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 fi
 echo "Installing lmkit into $PWD/.venv; this takes a minute or two" >&2
 "$python" -m venv --clear .venv
-if ! .venv/bin/python -m pip install --no-compile -c tools/requirements.txt -e '.[decode,dev,slurm]' \
+if ! .venv/bin/python -m pip install --no-compile -c tools/requirements.txt -e '.[decode,dev,hf,slurm]' \
   >.venv/install.log 2>&1; then
   tail .venv/install.log >&2
   echo "The installation failed; its log is in $PWD/.venv/install.log" >&2

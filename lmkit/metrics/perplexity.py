@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmkit.arrays import Floats
+from lmkit.backward import Backward
 from lmkit.errors import InputError
 from lmkit.models import Model, load, load_left_to_right
 from lmkit.scorers import GlobalScorer, SentenceScorer
@@ -83,6 +84,8 @@ def ppl(
         raise InputError(f"The context is 'reset' or 'carry', not '{context}'.")
     sentences = as_sentences(text, ids)
     loaded = load(model, device)
+    if isinstance(loaded, Backward):
+        loaded, sentences = loaded.inner, sentences.reversed()
     if isinstance(loaded, GlobalScorer) and context == "reset":
         return Perplexity.bound_of(loaded, sentences).with_units(loaded, sentences)
     scorer = load_left_to_right(loaded)

@@ -14,7 +14,7 @@ from lmkit.files import PathLike, bare
 from lmkit.hyps.features import RESERVED
 from lmkit.hyps.formats import Source
 from lmkit.hyps.parts import Shard
-from lmkit.models import Model, model_digest
+from lmkit.models import PRETRAINED, Model, model_digest
 from lmkit.outputs import OutputDir, digest
 from lmkit.rescore import results, shards
 from lmkit.rescore.beam_search import Search
@@ -47,6 +47,7 @@ class Options:
     device: str | None = None
     grid: str | Sequence[float] | None = None
     shard: str | None = None
+    mbr: bool | None = None
 
     def __post_init__(self) -> None:
         fixed = self.lm_scale is not None or self.word_penalty is not None
@@ -96,7 +97,7 @@ class Options:
             [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
         ):
             path = Path(model).absolute() if isinstance(model, str | os.PathLike) else Path("model")
-            name = stem = bare(path).name.removesuffix(".arpa")
+            name = stem = bare(path).name.removesuffix(".arpa").removeprefix(PRETRAINED)
             while name in named or name in RESERVED:
                 name = f"{stem}_{len(named) + 1}" if name == stem else f"{name}_"
             named[name] = model

@@ -19,6 +19,7 @@ class VocabularyConfig(msgspec.Struct, kw_only=True):
     vocab_size: Positive | None = None  # keep this many of the commonest words
     min_count: Positive = 1  # keep the words seen this often
     subwords: Positive | None = None  # train on this many units, in place of all of the above
+    backward: bool = False  # read sentences from their ends
 
     def choose_vocabulary(self, text: Sentences) -> Vocabulary:
         """The listed words, or else the text's in order of appearance."""

@@ -40,6 +40,10 @@ class Sentences:
     def tolist(self) -> list[list[str]]:
         return [[self.words[i] for i in row] for row in self.rows.tolist()]
 
+    def reversed(self) -> "Sentences":
+        """The whole text read from its end."""
+        return Sentences(self.words, self.rows.reversed())
+
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
         counts = np.zeros(len(self.words), np.int64)

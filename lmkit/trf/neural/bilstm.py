@@ -45,8 +45,9 @@ class BiLstm(nn.Module):
     def score(self, rows: Ragged, dtype: torch.dtype) -> Floats:
         """As `forward`, but running each distinct prefix and suffix only once."""
         ends = rows.offsets + np.arange(len(rows) + 1)
-        backwards = Ragged(rows.values[::-1], rows.offsets[-1] - rows.offsets[::-1])
-        return row_sums(self._read(0, rows, dtype) + self._read(1, backwards, dtype)[::-1], ends)
+        return row_sums(
+            self._read(0, rows, dtype) + self._read(1, rows.reversed(), dtype)[::-1], ends
+        )
 
     def _read(self, direction: int, rows: Ragged, dtype: torch.dtype) -> Floats:
         table, gain = self.embedding, self.gains[direction]

@@ -58,8 +58,8 @@ class Config(FieldConfig, kw_only=True):
             raise ValueError("a reference needs method: nce")
         if self.method == "nce" and self.nce.noise == "reference" and not self.reference:
             raise ValueError("with no reference, set nce.noise to dynamic")
-        if isinstance(self.reference, str) and self.subwords:
-            raise ValueError("with subwords, give the reference's settings and not its directory")
+        if isinstance(self.reference, str) and (self.subwords or self.backward):
+            raise ValueError("with subwords or backward, the reference must be settings to train")
         if self.reference and self.potential.unigram:
             raise ValueError("give a reference or potential.unigram, not both")
         if self.potential.dropout and self.potential.name == "cnn":

@@ -1,0 +1,163 @@
+"""`hf:NAME`: a pretrained causal LM, through transformers.
+
+Sentences go through it as trees of their shared prefixes. Each node is one position of a single
+sequence, and attends only to its ancestors.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lmkit.arrays import Floats, Ints
+from lmkit.errors import InputError
+from lmkit.neural.devices import choose_device, one_core_if_worker, product_dtype
+from lmkit.text.sentences import Sentences
+from lmkit.text.vocabulary import UNK_SPELLINGS, Vocabulary
+from lmkit.threads import imap
+
+_NODES, _ROUND = 384, 32  # of a tree; its size is a multiple of the second
+_TAG = re.compile(r"<.*>|\[.*\]")
+
+
+class AnyWord(Vocabulary):
+    """A pretrained model spells every word."""
+
+    def find(self, words: Sequence[str]) -> Ints:
+        return np.array([0 if word in UNK_SPELLINGS else len(self) for word in words], np.int32)
+
+
+class Pretrained:
+    vocab: Vocabulary = AnyWord.of([])
+
+    def __init__(self, name: str, device: str | None) -> None:
+        self.name, self.device = name, choose_device(device)
+        self.tokenizer, model = _fetch(name)
+        head = model.get_output_embeddings()
+        if not getattr(model.config, "final_logit_softcapping", None):
+            # A softmax ignores what all logits share, and in bfloat16 that would swamp the rest.
+            head.weight = torch.nn.Parameter(head.weight - head.weight.mean(0))
+        self.model = model.to(self.device, product_dtype(self.device, head.weight.numel())).eval()
+        self.start = self.tokenizer.bos_token_id
+        self.start = self.tokenizer.eos_token_id if self.start is None else self.start
+        self.longest = getattr(model.config, "max_position_embeddings", None) or np.inf
+        self.cased = lru_cache(maxsize=None)(self._cased)
+        self._check_trees()
+
+    def __repr__(self) -> str:
+        return f"hf:{self.name}"
+
+    def save(self, directory: Path) -> dict[str, Any]:
+        raise InputError(f"{self} is not stored by lmkit. Give it to lmkit rescore as an --lm.")
+
+    def written(self, words: Sequence[str]) -> str:
+        """As it would be typed: in sentence case, without tags, and with a full stop."""
+        words = [word for word in words if not _TAG.fullmatch(word)]
+        text = " ".join(words)
+        if text.isupper() or text.islower():
+            text = " ".join(self.cased(word.lower()) for word in words)
+        return text[:1].upper() + text[1:] + "." * (text[-1:] not in (".", "?", "!"))
+
+    def _cased(self, word: str) -> str:
+        """The tokenizer knows names: they take fewer tokens with a capital than without."""
+        stem = word.partition("'")[0]
+        lower, upper = (len(self.tokenizer.tokenize(f"a {w}")) for w in (stem, stem.capitalize()))
+        return word.capitalize() if stem == "i" or upper == 2 < lower else word
+
+    def score(self, sentences: Sentences) -> Floats:
+        texts = list(map(self.written, sentences.tolist()))
+        rows = [tuple(ids) for ids in self.tokenizer(texts, add_special_tokens=False).input_ids]
+        if len(longest := max(rows, key=len)) > self.longest:
+            raise InputError(
+                f"{self} takes {self.longest} tokens, and a sentence has {len(longest)}. "
+                "Split it into shorter ones."
+            )
+        scores: dict[tuple[int, ...], float] = {}
+        for part in imap(self._score_tree, _groups(sorted(set(rows)))):
+            scores |= part
+        return np.array([scores[row] for row in rows])
+
+    @torch.no_grad()
+    def _score_tree(self, rows: list[tuple[int, ...]]) -> dict[tuple[int, ...], float]:
+        one_core_if_worker()
+        nodes, paths = {(-1, self.start): 0}, []  # by parent and token
+        for row in rows:
+            path = [0]
+            for token in row[:-1]:
+                path.append(nodes.setdefault((path[-1], token), len(nodes)))
+            paths.append(path)
+        size = len(nodes) + -len(nodes) % _ROUND
+        inputs, seen = np.zeros((2, 1, size), np.int64), np.eye(size, dtype=bool)
+        for node, (parent, token) in enumerate(nodes):
+            seen[node] |= seen[max(parent, 0)]
+            inputs[:, 0, node] = token, inputs[1, 0, parent] + 1 if node else 0
+        tokens, positions = torch.from_numpy(inputs).to(self.device)
+        hidden = torch.finfo(self.model.dtype).min * ~torch.from_numpy(seen)[None, None]
+        mask = hidden.to(self.device, self.model.dtype)
+        logits = self.model(
+            tokens, attention_mask=mask, position_ids=positions, use_cache=False
+        ).logits[0]
+        at, wanted = (
+            torch.tensor([i for x in part for i in x], device=self.device) for part in (paths, rows)
+        )
+        log_norms = torch.cat([block.float().logsumexp(1) for block in logits.split(4)])
+        by_token = (logits[at, wanted] - log_norms[at]).cpu().split(list(map(len, rows)))
+        return {row: float(own.sum()) for row, own in zip(rows, by_token)}
+
+    def _check_trees(self) -> None:
+        """A sentence's score must not depend on the others in its tree."""
+        last: tuple[int, ...] = (9, 10, 11)
+        try:
+            alone, beside = (self._score_tree(rows)[last] for rows in ([last], [(5,) * 20, last]))
+        except (RuntimeError, TypeError, ValueError):
+            alone = beside = np.nan
+        if not abs(alone - beside) < 0.3:
+            raise InputError(f"{self} does not follow attention masks. Choose a plain Transformer.")
+
+
+def _groups(rows: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
+    """Runs of sorted rows whose tree has at most `_NODES` nodes, unless one row alone has more."""
+    group: list[tuple[int, ...]] = []
+    size = 0
+    for row in rows:
+        before = group[-1][:-1] if group else ()
+        shared = next((i for i, (a, b) in enumerate(zip(before, row)) if a != b), len(before))
+        new = max(0, len(row) - 1 - shared)
+        if group and size + new >= _NODES:
+            yield group
+            group, size, new = [], 0, len(row) - 1
+        group.append(row)
+        size += new
+    yield group
+
+
+def _fetch(name: str) -> tuple[Any, Any]:
+    """The tokenizer and the model. Neither code nor pickles are taken from the hub."""
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(f"hf:{name} needs transformers. Run pip install '.[hf]'.") from None
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    safe: Any = {"trust_remote_code": False}
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, **safe)
+        if getattr(config, "activation_function", None) == "gelu_new":
+            config.activation_function = "gelu_pytorch_tanh"  # the same function, in one pass
+        if not re.search("CausalLM|LMHeadModel", " ".join(config.architectures or ["CausalLM"])):
+            raise InputError(
+                f"hf:{name} is not a causal LM. Give one such as openai-community/gpt2."
+            )
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            name, config=config, use_safetensors=True, dtype=torch.float32, **safe
+        )
+        return transformers.AutoTokenizer.from_pretrained(name, **safe), model
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"hf:{name} cannot be loaded: {reason} Check the name and the network."
+        ) from None

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import write
+
+import lmkit
+from lmkit.neural import pretrained
+
+NAME = "distilbert/distilgpt2"
+SENTENCES = [
+    "the cat sat on the mat",
+    "the cat sat",
+    "the cat sat on a mat",
+    "",
+    "a dog",
+    "the cat sat",
+]
+
+
+@pytest.fixture(scope="module")
+def model(unavailable):
+    try:
+        return lmkit.load(f"hf:{NAME}", "cpu")
+    except lmkit.InputError as error:
+        unavailable(str(error))
+
+
+def test_trees_give_each_sentence_the_score_of_a_plain_float32_pass(model, monkeypatch):
+    plain, expected = transformers.AutoModelForCausalLM.from_pretrained(NAME), []
+    for sentence in SENTENCES:
+        ids = torch.tensor([model.tokenizer.encode(f"<|endoftext|>{sentence.capitalize()}.")])
+        expected.append(-plain(ids, labels=ids).loss.item() * (ids.numel() - 1))
+    np.testing.assert_allclose(lmkit.score(model, SENTENCES), expected, atol=0.3)
+    monkeypatch.setenv("LMKIT_FLOAT32", "1")
+    exact = lmkit.load(f"hf:{NAME}", "cpu")
+    for nodes in (384, 5):
+        monkeypatch.setattr(pretrained, "_NODES", nodes)
+        np.testing.assert_allclose(lmkit.score(exact, SENTENCES), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("heard", "typed"),
+    [
+        ("WELL I'M TOLD THAT HENRY'S IN SCOTLAND", "Well I'm told that Henry's in Scotland."),
+        ("[noise] so i said <unk>", "So I said."),
+        ("is NATO here?", "Is NATO here?"),
+    ],
+)
+def test_recogniser_text_is_written_as_the_model_expects(model, heard, typed):
+    assert model.written(heard.split()) == typed
+
+
+def test_it_rescores_by_name_and_is_not_run_twice(model, caplog):
+    write("l.tsv", "utt\ttext\tacoustic\nu\tI SEA YOU\t-1\nu\tI SEE YOU\t-2\n")
+    for _ in range(2):
+        with caplog.at_level("INFO"):
+            found = lmkit.rescore("l.tsv", "out", lm=f"hf:{NAME}", lm_scale=1)
+    assert (found.text, found.weights["distilgpt2"]) == ({"u": ["I", "SEE", "YOU"]}, 1)
+    assert caplog.text.count("up to date") == 1
+
+
+def test_bad_input_is_named(model):
+    with pytest.raises(lmkit.InputError, match="takes 1024 tokens"):
+        lmkit.score(model, ["word " * 1100])
+    transformers.BertConfig(architectures=["BertForMaskedLM"]).save_pretrained("bert")
+    with pytest.raises(lmkit.InputError, match="not a causal LM"):
+        lmkit.load("hf:bert")
+    write("empty/file", "")
+    with pytest.raises(lmkit.InputError, match="cannot be loaded"):
+        lmkit.load("hf:./empty")
