@@ -74,12 +74,12 @@ train_models() {
   each train_model "${names[@]}"
 }
 
-# has_trf ROW: whether a part of it is a random field.
-has_trf() {
+# whole_sentences ROW: whether a part of it is a random field or a backward model.
+whole_sentences() {
   local parts
   IFS=+ read -ra parts <<<"$1"
   parts=("${parts[@]/#/"$exp"/}")
-  grep -qs '"family": "trf-' "${parts[@]/%//lmkit.json}"
+  grep -qsE '"family": "(trf-|backward)' "${parts[@]/%//lmkit.json}"
 }
 
 # mix_model A+B: with weights fitted on the held-out text.
@@ -89,12 +89,12 @@ mix_model() {
   job "$exp/$1/mix.log" lmkit mix "${parts[@]/#/"$exp"/}" --dev "$data/lm/valid.txt" --out "$exp/$1"
 }
 
-# mix_models: each mixture in --models. A random field has no probabilities of words to mix, so
-# the parts of a row with one are separate features in rescoring.
+# mix_models: each mixture in --models. A model of whole sentences has no probabilities of words
+# to mix, so the parts of a row with one are separate features in rescoring.
 mix_models() {
   local name names=()
   for name in "${rows[@]}"; do
-    if [[ $name == *+* ]] && ! has_trf "$name"; then names+=("$name"); fi
+    if [[ $name == *+* ]] && ! whole_sentences "$name"; then names+=("$name"); fi
   done
   each mix_model "${names[@]}"
 }
@@ -104,7 +104,7 @@ rescore_command() {
   local part parts=("$1")
   command=(lmkit rescore "$(imported "$from/$2")" "${spelling[@]}") out=$exp/$1/decode_$2
   if [[ $1 == first_pass ]]; then return; fi
-  if has_trf "$1"; then IFS=+ read -ra parts <<<"$1"; fi
+  if whole_sentences "$1"; then IFS=+ read -ra parts <<<"$1"; fi
   command+=("${options[@]}")
   for part in "${parts[@]}"; do command+=(--lm "$exp/$part"); done
 }
@@ -174,12 +174,12 @@ rescore_sets() {
 # perplexities MODEL: on each of $texts; also with the state carried, if it was trained that way.
 perplexities() {
   local text ppl
-  if [[ $1 == *+* ]] && has_trf "$1"; then return; fi
+  if [[ $1 == *+* ]] && whole_sentences "$1"; then return; fi
   for text in $texts; do
     if [[ ! -f $data/lm/$text.txt ]]; then continue; fi
     ppl=(lmkit ppl "$exp/$1" "$data/lm/$text.txt" --json)
     save "$exp/$1/ppl_$text.json" "${ppl[@]}"
-    if grep -q '"context": "carry"' "$exp/$1/lmkit.json" && ! has_trf "$1"; then
+    if grep -q '"context": "carry"' "$exp/$1/lmkit.json" && ! whole_sentences "$1"; then
       save "$exp/$1/ppl_${text}_carried.json" "${ppl[@]}" --context carry
     fi
   done
@@ -195,7 +195,9 @@ score_set() {
   if [[ -f $data/$set/stm ]]; then reference=$data/$set/stm; fi
   # shellcheck disable=SC2317,SC2329 # called by each
   score_row() {
-    save "${1%/*}/$result" lmkit wer "$reference" "$1" "${options[@]}" \
+    local aligned=()
+    if [[ $result == wer ]]; then aligned=("--alignments=${1%/*}/alignments.json"); fi
+    save "${1%/*}/$result" lmkit wer "$reference" "$1" "${options[@]}" "${aligned[@]}" \
       --against "$exp/first_pass/decode_$set/text"
   }
   each score_row "${found[@]}"

@@ -29,7 +29,9 @@ from lmkit.cli import options
     help="What an utterance with no hypothesis is.",
 )
 @click.option("--against", metavar="HYP2", help="Run a paired test against another system.")
-@click.option("--alignments", metavar="FILE", help="Write each utterance's alignment.")
+@click.option(
+    "--alignments", metavar="FILE", help="Write each utterance's alignment; *.json for JSON."
+)
 @options.as_json
 def wer(as_json: bool, **arguments: Any) -> None:
     """Print the word error rate.
@@ -52,7 +54,7 @@ def oracle(**arguments: Any) -> None:
 @click.command()
 @click.argument("exp_dir")
 def report(exp_dir: str) -> None:
-    """Print the results table, and write it as EXP_DIR/RESULTS.md."""
+    """Print the results table, and write EXP_DIR/RESULTS.md, .html, .csv and .tex."""
     click.echo(lmkit.report(exp_dir))
 
 

@@ -1,9 +1,13 @@
 """A reference lined up with a hypothesis: at unit costs, and for display."""
 
+import json
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
+
+from lmkit.files import PathLike, bare
+from lmkit.outputs import write_lines
 
 _OPS = {"equal": "C", "substitute": "S", "delete": "D", "insert": "I"}
 
@@ -51,6 +55,15 @@ def align(refs: Sequence[Sequence[str]], hyps: Sequence[Sequence[str]]) -> list[
         ops, above, below = zip(*columns) if columns else ((), (), ())
         alignments.append(Alignment("".join(ops), above, below))
     return alignments
+
+
+def write(path: PathLike, rows: Mapping[str, Alignment]) -> None:
+    """As three lines an utterance or, if the name asks for it, as JSON."""
+    if bare(path).suffix == ".json":
+        content = {utt: row._asdict() for utt, row in rows.items()}
+        write_lines(path, [json.dumps(content, ensure_ascii=False)])
+    else:
+        write_lines(path, (line for utt, row in rows.items() for line in row.lines(utt)))
 
 
 def _width(token: str) -> int:

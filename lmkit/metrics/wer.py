@@ -13,7 +13,6 @@ from lmkit.metrics.alignment import Alignment
 from lmkit.metrics.nist.presets import Rules
 from lmkit.metrics.pairing import References, Source, Transcribed
 from lmkit.metrics.significance import Comparison, MatchedPairs, compare, interval, matched_pairs
-from lmkit.outputs import write_lines
 from lmkit.text.transcripts import text_file
 
 _UNITS = {
@@ -107,8 +106,9 @@ def wer(
             matched_pairs=matched_pairs(aligned, other) if scorer.nist else None,
         )
     if alignments:
-        rows = zip(scorer.chosen, aligned)
-        write_lines(alignments, (line for i, row in rows for line in row.lines(references.utts[i])))
+        alignment.write(
+            alignments, {references.utts[i]: row for i, row in zip(scorer.chosen, aligned)}
+        )
     return result
 
 

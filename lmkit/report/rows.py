@@ -13,6 +13,7 @@ from lmkit.config import read_yaml
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
 
+FIRST, LAST = "first_pass", "oracle"
 _RATE = re.compile(r"(?s)%([WC]ER) (\S+) .*?interval (\S+) to (\S+)(?:.*\), p = ([\d.]+))?")
 
 
@@ -98,6 +99,10 @@ class Row:
         own = self.decodes[name]
         tuning = [n for n, d in self.decodes.items() if d.self_tuned and d.tuned_on == own.tuned_on]
         return name if own.self_tuned else tuning[0] if tuning else own.tuned_on
+
+
+def is_dev(name: str) -> bool:
+    return name.startswith(("dev", "valid"))
 
 
 def _cost(directory: Path, *keys: str) -> list[float]:

@@ -3,7 +3,6 @@
 Figures from its `published.csv` go beside the measured ones, and its `notes.md` under the table.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,10 +10,11 @@ from pathlib import Path
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_bytes
 from lmkit.outputs import write_lines
+from lmkit.report.exports import latex, markdown, spreadsheet
+from lmkit.report.page import page
 from lmkit.report.published import Published
-from lmkit.report.rows import Row
+from lmkit.report.rows import FIRST, LAST, Row, is_dev
 
-FIRST, LAST = "first_pass", "oracle"
 NOT_RUN = "not run"
 _ORDER = ("PPL", "WER", "CER", "p", "Weights", "Parameters", "Training", "Scoring")
 
@@ -29,7 +29,7 @@ class Column:
 
 
 def report(exp: PathLike) -> str:
-    """Write `exp/RESULTS.md`, and return its text."""
+    """Write `exp/RESULTS` as `.md`, `.html`, `.csv` and `.tex`, and return the first."""
     found = map(Row.read, sorted(Path(exp).glob("*/")))
     rows = [row for row in found if row.perplexities or row.decodes]
     if not rows:
@@ -47,19 +47,14 @@ def report(exp: PathLike) -> str:
         cells = (column.cells.get(name, column.absent * (name != LAST)) for column in columns)
         table.append([name.replace(FIRST, "first pass"), *cells])
     notes = dict.fromkeys(note for column in columns for note in column.notes)
-    lines = [*markdown(table), "", *(f"- {note}" for note in notes)]
-    if (own_notes := Path(exp, "notes.md")).is_file():
-        lines += ["", read_bytes(own_notes).decode(errors="replace").strip()]
-    write_lines(Path(exp, "RESULTS.md"), lines)
+    own = Path(exp, "notes.md")
+    remarks = read_bytes(own).decode(errors="replace").strip() if own.is_file() else ""
+    lines = [*markdown(table), "", *(f"- {note}" for note in notes), *["", remarks] * bool(remarks)]
+    html = [page(Path(exp), rows, table, list(notes), remarks)]
+    forms = {"md": lines, "html": html, "csv": spreadsheet(table), "tex": latex(table)}
+    for suffix, content in forms.items():
+        write_lines(Path(exp, f"RESULTS.{suffix}"), content)
     return "\n".join(lines)
-
-
-def markdown(table: list[list[str]]) -> list[str]:
-    """Rows under a header, padded so that they also read well in a terminal."""
-    table = [[re.sub(r"([|<])", r"\\\1", cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*table)]
-    rows = [table[0], ["-" * width for width in widths], *table[1:]]
-    return ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
 
 
 def _perplexities(rows: list[Row]) -> Iterator[Column]:
@@ -95,7 +90,7 @@ def _rates(rows: list[Row], sets: list[str]) -> Iterator[Column]:
             notes = [f"{metric} is in percent, with its 95% bootstrap interval."]
             if self_tuned:
                 notes.append(f"{heading} is measured on the set that the weights were tuned on.")
-            flag = " (tuned on test)" * (self_tuned and not _is_dev(name))
+            flag = " (tuned on test)" * (self_tuned and not is_dev(name))
             yield Column(heading, {m: r.figure for m, r in rates.items()}, notes, NOT_RUN, flag)
             tests = {
                 model: f"{rate.p_value:.3f}" if rate.p_value >= 0.001 else "under 0.001"
@@ -109,7 +104,7 @@ def _rates(rows: list[Row], sets: list[str]) -> Iterator[Column]:
 
 def _tuning(rows: list[Row], sets: list[str]) -> Iterator[Column]:
     def way(row: Row, name: str) -> str:
-        return "test" if row.decodes[name].self_tuned and not _is_dev(name) else row.tuned_on(name)
+        return "test" if row.decodes[name].self_tuned and not is_dev(name) else row.tuned_on(name)
 
     used = {row.name: {s: way(row, s) for s in sets if s in row.decodes} for row in rows}
     cells = {name: ", ".join(dict.fromkeys(filter(None, by.values()))) for name, by in used.items()}
@@ -155,12 +150,8 @@ def _heading(kind: str, name: str) -> str:
     return f"{kind} {name.replace('_', ' ')}"
 
 
-def _is_dev(name: str) -> bool:
-    return name.startswith(("dev", "valid"))
-
-
 def _in_order(names: Iterable[str]) -> list[str]:
-    return sorted(set(names), key=lambda name: (not _is_dev(name), name))
+    return sorted(set(names), key=lambda name: (not is_dev(name), name))
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

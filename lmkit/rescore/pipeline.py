@@ -1,5 +1,6 @@
 """`lmkit rescore`: read hypotheses, apply models, settle the weights, write the best."""
 
+import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -7,21 +8,22 @@ from typing import Any
 
 from lmkit.errors import InputError
 from lmkit.files import PathLike
-from lmkit.hyps import storage
+from lmkit.hyps import consensus, storage
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import Weights
 from lmkit.hyps.formats import narrowed
 from lmkit.metrics.references import read_references
 from lmkit.models import load
+from lmkit.outputs import write_lines
 from lmkit.progress import progress
 from lmkit.rescore import shards
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
 from lmkit.rescore.options import Options
-from lmkit.rescore.results import Rescored, Stopwatch, write_cost, write_hyps
+from lmkit.rescore.results import Rescored, Stopwatch, write_consensus, write_cost, write_hyps
 from lmkit.rescore.scoring import Rescorer
 from lmkit.rescore.tuning import Tuner, folds
 from lmkit.rescore.weighting import Weighting, at_lm_scale, folded, normalized, untuned
-from lmkit.text.transcripts import Transcripts, write_transcripts
+from lmkit.text.transcripts import write_transcripts
 from lmkit.threads import imap
 
 FOLDS = 5
@@ -57,27 +59,35 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     watch = Stopwatch()
     scored: Iterable[Batch] = _scored(rescorer, job, watch)  # lazy: only a tuning set is held whole
     by_fold: Folds = []
+    curve = None
     tuned_here = bool(job.dev)
     if job.dev and job.dev != job.source:
         dev = replace(rescorer, hyps=check_like(job.dev.read(), found))
         check_models(dev)
-        chosen, by_fold = _tune(list(_scored(dev, job, Stopwatch())), job)
+        chosen, by_fold, curve = _tune(list(_scored(dev, job, Stopwatch())), job)
         tuned_here = job.dev.digest() == job.source.digest()
     elif job.dev or job.cross_validate:
         scored = list(scored)
-        chosen, by_fold = _tune(scored, job)
+        chosen, by_fold, curve = _tune(scored, job)
 
-    def decide(batch: Batch) -> tuple[Transcripts, Weighting, Batch | None]:
+    def choose(batch: Batch, weights: Weights) -> dict[str, Any]:
+        return consensus.decode(batch, weights) if job.mbr else batch.nbest(weights, 1).firsts()
+
+    def decide(batch: Batch) -> tuple[dict[str, Any], Weighting, Batch | None]:
         own = chosen or Weighting(untuned(batch, names, job.word_penalty), "not tuned")
         own = own.for_features(batch.scores, names, job.weights or job.tune)
-        best = batch.nbest(own.weights, 1).firsts()
+        best = choose(batch, own.weights)
         for fold, held_out in by_fold:
-            best |= {u: w for u, w in batch.nbest(held_out, 1).firsts().items() if u in fold}
+            best |= {u: w for u, w in choose(batch, held_out).items() if u in fold}
         return best, own, folded(batch, own.weights, names) if job.write_hyps else None
 
     parts, (used, *_), kept = zip(*imap(decide, scored))
     text = {utt: best for part in parts for utt, best in part.items()}
     with output.writing() as directory:
+        if job.mbr:
+            text = write_consensus(text, directory)
+        if curve:
+            write_lines(directory / "lm_scales.json", [json.dumps(curve)])
         write_transcripts(directory / "text", text)
         used.write(directory, tuned_on_itself=tuned_here, unk_words=rescorer.shares)
         if job.write_hyps and job.piece:
@@ -115,7 +125,7 @@ def _scored(rescorer: Rescorer, job: Options, watch: Stopwatch) -> Iterator[Batc
             yield batch
 
 
-def _tune(batches: list[Batch], job: Options) -> tuple[Weighting, Folds]:
+def _tune(batches: list[Batch], job: Options) -> tuple[Weighting, Folds, list[tuple[float, float]]]:
     utts, names = [utt for batch in batches for utt in batch.utts], list(job.lms)
     tuner = Tuner(batches, read_references(job.tune_ref or job.cross_validate or "", utts))
     held_out = [] if job.dev else folds(utts, FOLDS)
@@ -127,4 +137,4 @@ def _tune(batches: list[Batch], job: Options) -> tuple[Weighting, Folds]:
         weights = normalized(tuner.tune(start), names)
         others = [tuner.tune(start, fold) for fold in held_out]
     tuned_on = job.dev.path.absolute().name if job.dev else f"{FOLDS}-fold cross-validation"
-    return Weighting(weights, tuned_on), list(zip(held_out, others))
+    return Weighting(weights, tuned_on), list(zip(held_out, others)), tuner.by_lm_scale(weights)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from lmkit.errors import InputError, examples
-from lmkit.files import PathLike, read_bytes
+from lmkit.files import PathLike, read_bytes, read_lines
 from lmkit.hyps import storage
 from lmkit.hyps.formats import Source, no_hypotheses
 from lmkit.hyps.parts import Shard
-from lmkit.outputs import OutputDir, digest, read_record
+from lmkit.outputs import OutputDir, digest, read_record, write_lines
 from lmkit.rescore import results, weighting
 from lmkit.rescore.results import Rescored
 from lmkit.text.transcripts import check_unique, write_transcripts
@@ -51,6 +51,10 @@ def merge(shards: Sequence[PathLike], out: PathLike) -> Rescored:
     with output.writing() as directory:
         write_transcripts(directory / "text", text)
         shutil.copyfile(first / weighting.FILE, directory / weighting.FILE)
+        for name in results.CONSENSUS_FILES:
+            if all((shard / name).is_file() for shard in parts):
+                lines = (line.decode() for shard in parts for _, line in read_lines(shard / name))
+                write_lines(directory / name, sorted(lines, key=lambda line: line.split(" ")[0]))
         if read_record(first)["source"]["write_hyps"]:
             results.write_hyps(storage.joined([shard / HYPS for shard in parts]), directory)
     results.write_cost(out, len(text), seconds)

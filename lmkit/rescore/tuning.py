@@ -25,6 +25,7 @@ LIST_SIZE = 50  # hypotheses drawn from each lattice in each round
 ROUNDS = 6
 _PRIOR_WIDTH = {WORDS: 2.0, UNKS: 2.0}  # in nats; 0.5 for any other score
 _ACOUSTIC_SCALES = 2.0 ** np.arange(-5, 6)
+_LM_SCALES = 2.0 ** np.linspace(-1, 1, 9)
 _HOPELESS = 0.9  # errors a word, in the best of the lists
 
 
@@ -75,6 +76,22 @@ class Tuner:
             if len(pool.utt) - known < 0.25 * len(drawn.utt):
                 break
         return dict(zip(names, weights.tolist()))
+
+    def by_lm_scale(self, weights: Weights) -> list[tuple[float, float]]:
+        """The WER at LM scales around that of `weights`, among its best hypotheses."""
+        if weights[ACOUSTIC] <= 0:
+            return []
+        pool = self._draw(weights, LIST_SIZE, np.ones(len(self.utts), bool))
+        starts, words = (
+            np.flatnonzero(np.diff(pool.utt, prepend=-1)),
+            sum(map(len, self._references)),
+        )
+        curve = []
+        for scale in (_LM_SCALES / weights[ACOUSTIC]).tolist():
+            totals = np.array(list((weights | {ACOUSTIC: 1 / scale}).values())) @ pool.features
+            errors = pool.errors[np.lexsort((-totals, pool.utt))[starts]].sum()
+            curve.append((round(scale, 4), round(float(100 * errors / words), 3)))
+        return curve
 
     def choose(
         self, candidates: Sequence[Weights], held_out: Sequence[Collection[str]]

@@ -16,7 +16,7 @@ from timing import RECIPE, race, run, scratch
 import lmkit
 from lmkit.arrays import Ragged
 from lmkit.hyps.formats import Source
-from lmkit.report.table import markdown
+from lmkit.report.exports import markdown
 from lmkit.text.sentences import Sentences
 
 RESCORE = "lmkit rescore lattices/eval --old-lm exp/first_pass"

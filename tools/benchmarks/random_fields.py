@@ -15,7 +15,7 @@ from neural_rescoring import eval_lists, timed
 
 import lmkit
 from lmkit.config import read_settings, validate
-from lmkit.report.table import markdown
+from lmkit.report.exports import markdown
 from lmkit.text.sentences import read_sentences
 from lmkit.trf.discrete.augsa import AugSA
 from lmkit.trf.discrete.classes import cluster

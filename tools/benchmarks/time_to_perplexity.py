@@ -13,7 +13,7 @@ import plain_torch
 from timing import RECIPE, run, scratch
 from training import load_config
 
-from lmkit.report.table import markdown
+from lmkit.report.exports import markdown
 from lmkit.text.sentences import read_sentences
 
 EPOCHS = 2

@@ -10,7 +10,7 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmkit.report.table import markdown
+from lmkit.report.exports import markdown
 
 ROOT = Path(__file__).resolve().parents[2]
 RECIPE = ROOT / "egs/ptb_wsj92"

@@ -18,7 +18,7 @@ from lmkit.neural.batches import Streams
 from lmkit.neural.config import Config
 from lmkit.neural.devices import choose_device
 from lmkit.neural.training import Trainer
-from lmkit.report.table import markdown
+from lmkit.report.exports import markdown
 from lmkit.text.sentences import read_sentences
 
 CASES = {"RNN 512, 128 x 16": "rnn_adam", "RNN 512, 32 x 8": "rnn_sgd", "LSTM 2x200": "lstm_2x200"}
