@@ -5,9 +5,8 @@ reference: {base: lstm_1x400}
 potential: {name: bilstm, hidden: 200, dropout: 0.3}
 nce: {noise: reference, ratio: 3, real_share: 1}
 rate: 0.003
-epochs: 4
+epochs: 2
 quick:
   potential: {hidden: 64, dropout: 0}
   nce: {ratio: 1}
   rate: 0.006
-  epochs: 2
