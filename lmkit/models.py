@@ -25,7 +25,7 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike, read_bytes
 from lmkit.outputs import OutputDir, digest, read_record, write_lines
 from lmkit.scorers import SentenceScorer, StepScorer
-from lmkit.text.selection import VocabularyConfig
+from lmkit.text.selection import VocabularyConfig, vocabulary_keys
 from lmkit.text.sentences import Sentences, read_sentences
 from lmkit.text.subwords import OpenVocabulary
 from lmkit.text.transcripts import text_file
@@ -83,7 +83,9 @@ class TrainingJob:
 
     def train_part(self, name: str, family: str, config: msgspec.Struct) -> SentenceScorer:
         """Another model of the same text, which is kept in the subdirectory `name`."""
-        output = _output(self.out.path / name, config, self.out.source)
+        own = self.out.source["config"]  # whose keys say how the text has been transformed
+        text = {key: own[key] for key in ("backward", "subwords") if own[key]}
+        output = _output(self.out.path / name, config, self.out.source | text)
         if output.up_to_date():
             with suppress(InputError, ValueError, KeyError):
                 self.checkpoints.count(json.loads(read_bytes(output.path / COST))["seconds"])
@@ -147,7 +149,7 @@ def _in_subwords(config: VocabularyConfig, job: TrainingJob) -> tuple[Any, Train
 
     vocab = OpenVocabulary.train(job.train, config.subwords or 0)
     text, dev = vocab.split(job.train)[0], job.dev and vocab.split(job.dev)[0]
-    config = msgspec.structs.replace(config, **msgspec.structs.asdict(VocabularyConfig()))
+    config = msgspec.structs.replace(config, **vocabulary_keys(VocabularyConfig()))
     return config, replace(
         job, train=text, dev=dev, finish=lambda m: job.finish(of_words(m, vocab))
     )
@@ -158,8 +160,9 @@ def _output(
 ) -> OutputDir:
     def complete(stored: dict[str, Any]) -> dict[str, Any]:
         with suppress(msgspec.ValidationError, KeyError):
-            settings = msgspec.convert(stored["config"], type(config))
-            return stored | {"config": msgspec.to_builtins(settings)}
+            settings = msgspec.to_builtins(msgspec.convert(stored["config"], type(config)))
+            if stored["config"].keys() <= settings.keys():  # or else it is of another family
+                return stored | {"config": settings}
         return stored
 
     source = {**source, "config": msgspec.to_builtins(config)}

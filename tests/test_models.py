@@ -1,3 +1,4 @@
+import json
 import logging
 from pathlib import Path
 
@@ -93,3 +94,14 @@ def test_a_failed_write_leaves_the_old_result_whole():
         write(directory / "vocab.txt", "half")
         raise KeyboardInterrupt
     assert {path: path.read_bytes() for path in Path("lm").iterdir()} == before
+
+
+def test_another_family_is_never_up_to_date_but_a_record_without_newer_keys_is(caplog):
+    lmkit.train("rnn_adam", "text", "lm", overrides={"network.hidden": 2, "schedule.epochs": 1})
+    assert lmkit.train("kn3", "text", "lm").order == 3
+    record = json.loads(Path("lm/lmkit.json").read_text())
+    del record["source"]["config"]["subwords"]
+    write("lm/lmkit.json", json.dumps(record))
+    with caplog.at_level(logging.INFO):
+        lmkit.train("kn3", "text", "lm")
+    assert "up to date" in caplog.text

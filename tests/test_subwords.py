@@ -71,7 +71,9 @@ def test_every_family_rescores_word_lattices_as_it_does_their_lists(conf):
     model = train(conf)
     assert lmkit.score("lm", ["talking w0"]) == lmkit.score(model, ["talking w0"])
     assert bool(lmkit.ppl("lm", "train").bound) == conf.startswith("trf")
-    random_archive("lat", seed=1, words=("walked", "talking", "w1", "quiz", "<eps>"))
+    random_archive(
+        "lat", seed=1, words=("walked", "talking", "w1", "w2", "walk", "w0", "quiz", "<eps>")
+    )
     write("w.yaml", "weights: {acoustic: 1, graph: 0, words: 4, lm_1: 0.5}")
     options = {"lm": "lm", "weights": "w.yaml"}
     listed = lmkit.rescore("lat", "listed", nbest=10_000, **options).text
@@ -95,3 +97,17 @@ def test_too_few_units_are_refused_with_the_number_needed():
     done = command("train", "kn3", "--train=train", "--out=lm", "--set=subwords=5")
     assert done.returncode == 1
     assert "Set subwords to 18 or more" in done.stderr
+
+
+def test_hypotheses_in_other_units_stop_the_run_though_they_can_be_spelt():
+    train("kn3")
+    write("l.tsv", "utt\ttext\tacoustic\nu\twa lk ed tal king\t0\n")
+    with pytest.raises(lmkit.InputError, match="lacks 100%"):
+        lmkit.rescore("l.tsv", "out", lm="lm", lm_scale=1)
+
+
+def test_an_emptied_sentencepiece_file_is_named():
+    train("kn3")
+    write("lm/subwords.model", "")
+    with pytest.raises(lmkit.InputError, match="damaged"):
+        lmkit.load("lm")

@@ -17,18 +17,21 @@ from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.neural.devices import choose_device, one_core_if_worker, product_dtype
 from lmkit.text.sentences import Sentences
-from lmkit.text.vocabulary import UNK_SPELLINGS, Vocabulary
+from lmkit.text.vocabulary import UNK, Vocabulary
 from lmkit.threads import imap
 
 _NODES, _ROUND = 384, 32  # of a tree; its size is a multiple of the second
-_TAG = re.compile(r"<.*>|\[.*\]")
+_TAG = re.compile(r"<.*>|\[.*\]|!\w+")
 
 
 class AnyWord(Vocabulary):
-    """A pretrained model spells every word."""
+    """A pretrained model spells every word. Tags are unknown, and it has no score for them."""
 
     def find(self, words: Sequence[str]) -> Ints:
-        return np.array([0 if word in UNK_SPELLINGS else len(self) for word in words], np.int32)
+        return np.array([UNK if _TAG.fullmatch(word) else len(self) for word in words], np.int32)
+
+    def sharers(self, listed: Sequence[str]) -> None:
+        return None
 
 
 class Pretrained:
@@ -58,7 +61,7 @@ class Pretrained:
         """As it would be typed: in sentence case, without tags, and with a full stop."""
         words = [word for word in words if not _TAG.fullmatch(word)]
         text = " ".join(words)
-        if text.isupper() or text.islower():
+        if all(word in (word.lower(), word.upper()) for word in words):
             text = " ".join(self.cased(word.lower()) for word in words)
         return text[:1].upper() + text[1:] + "." * (text[-1:] not in (".", "?", "!"))
 

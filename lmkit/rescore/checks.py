@@ -71,8 +71,9 @@ def check_models(rescorer: Rescorer) -> None:
     counts = np.sum([lists.sentences.counts() for lists in sample], axis=0)
     words = hyps.table.words
     for name, model in models.items():
-        unknown = counts * (model.vocab.find(words) < 0)
-        if unknown.sum() >= _MOST_UNKNOWN * counts.sum() > 0:
+        strange = model.vocab.strange(words)
+        unknown = counts * (strange > 0)
+        if counts @ strange >= _MOST_UNKNOWN * counts.sum() > 0:
             commonest = np.argsort(-unknown, kind="stable")[: np.count_nonzero(unknown)]
             raise InputError(
                 f"{name} lacks {unknown.sum() / counts.sum():.0%} of the tokens in {hyps.path} "

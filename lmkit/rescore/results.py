@@ -82,9 +82,7 @@ def write_consensus(found: Mapping[str, Consensus], directory: Path) -> Transcri
         )
         write_lines(ctm, lines)
     else:
-        log.info(
-            "No ctm: the hypotheses have no word times. Kaldi's lattice-align-words adds them."
-        )
+        log.info("No ctm: lists have no word times, nor Kaldi's lattices until they are aligned")
     return {utt: [word.text for word in own.words] for utt, own in found.items()}
 
 

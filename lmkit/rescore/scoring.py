@@ -51,7 +51,7 @@ class Rescorer:
         if self.unk_words or listed is None:
             return dict.fromkeys(self.models, self.unk_words or DEFAULT_UNK_WORDS)
         return {
-            name: max(1, int((model.vocab.find(listed) < 0).sum()))
+            name: model.vocab.sharers(listed) or DEFAULT_UNK_WORDS
             for name, model in self.models.items()
         }
 

@@ -1,5 +1,7 @@
 """Choosing the vocabulary of a model that is about to be trained."""
 
+from typing import Annotated, Any
+
 import msgspec
 import numpy as np
 
@@ -8,6 +10,8 @@ from lmkit.config import Positive
 from lmkit.errors import InputError, examples
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import MARKS, UNK, UNK_SPELLINGS, Vocabulary
+
+Units = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
 UNKNOWN_SHARE = 0.5  # of the rare words
 
@@ -18,7 +22,7 @@ class VocabularyConfig(msgspec.Struct, kw_only=True):
     vocab: str | None = None  # a file that fixes the vocabulary
     vocab_size: Positive | None = None  # keep this many of the commonest words
     min_count: Positive = 1  # keep the words seen this often
-    subwords: Positive | None = None  # train on this many units, in place of all of the above
+    subwords: Units | None = None  # train on this many units, in place of all of the above
     backward: bool = False  # read sentences from their ends
 
     def choose_vocabulary(self, text: Sentences) -> Vocabulary:
@@ -46,6 +50,10 @@ class VocabularyConfig(msgspec.Struct, kw_only=True):
                 "Give a list with the text's words in its first column."
             )
         return vocab
+
+
+def vocabulary_keys(config: VocabularyConfig) -> dict[str, Any]:
+    return {key: getattr(config, key) for key in VocabularyConfig.__struct_fields__}
 
 
 def rare_words(counts: Ints) -> Bools:

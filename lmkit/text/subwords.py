@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Ints, Ragged, offsets_of, row_sums
+from lmkit.arrays import Bools, Floats, Ints, Ragged, offsets_of, row_sums
 from lmkit.errors import InputError
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK, UNK_SPELLINGS, Vocabulary
 
 _FILE = "subwords.model"
+_LONGEST = 1000  # characters of a word that units are learned from
 
 
 class OpenVocabulary(Vocabulary):
@@ -26,7 +27,8 @@ class OpenVocabulary(Vocabulary):
 
         super().__init__(words)
         self.proto = proto
-        self.speller = sentencepiece.SentencePieceProcessor(model_proto=proto)
+        self.speller = sentencepiece.SentencePieceProcessor()
+        self.speller.LoadFromSerializedProto(proto)
         self.units: list[str] = self.speller.id_to_piece(list(range(len(self.speller))))
 
     @classmethod
@@ -41,7 +43,7 @@ class OpenVocabulary(Vocabulary):
             )
         proto = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=(f"{word}\t{count}" for word, count in counts.items()),
+            sentence_iterator=(f"{word[:_LONGEST]}\t{count}" for word, count in counts.items()),
             input_format="tsv",
             model_writer=proto,
             model_type="bpe",
@@ -94,7 +96,12 @@ class OpenVocabulary(Vocabulary):
         known = self.encode(words) != UNK
         return [word if ok else self.words[UNK] for word, ok in zip(self._cased(words), known)]
 
-    def holds(self, words: Sequence[str]) -> np.ndarray:
+    def strange(self, words: Sequence[str]) -> Floats:
+        """New words are what subwords are for, so each counts for half."""
+        ids = self.find(words)
+        return (ids < 0) + (ids == len(self)) / 2
+
+    def holds(self, words: Sequence[str]) -> Bools:
         return self.find(words) >= 0
 
     def split(self, text: Sentences) -> tuple[Sentences, Ints]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Bools, Ints
+from lmkit.arrays import Bools, Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_fields
 
@@ -56,7 +56,10 @@ class Vocabulary:
 
     @classmethod
     def load(cls, directory: Path, closed: bool = False) -> "Vocabulary":
-        return cls((directory / "vocab.txt").read_bytes().decode().split("\n")[:-1], closed)
+        words = (directory / "vocab.txt").read_bytes().decode().split("\n")[:-1]
+        if len(words) <= EOS:
+            raise ValueError("vocab.txt is cut off")
+        return cls(words, closed)
 
     def save(self, directory: Path) -> None:
         (directory / "vocab.txt").write_bytes("\n".join([*self.words, ""]).encode())
@@ -102,6 +105,14 @@ class Vocabulary:
     def widened(self, words: "Vocabulary") -> "Vocabulary":
         """One of this kind that lists those words."""
         return words
+
+    def sharers(self, listed: Sequence[str]) -> int | None:
+        """How many of a recogniser's words share the unknown word's probability, if it can tell."""
+        return max(1, int((self.find(listed) < 0).sum()))
+
+    def strange(self, words: Sequence[str]) -> Floats:
+        """How far each word suggests that a text is in another case, script or unit."""
+        return (self.find(words) < 0).astype(np.float64)
 
     def lacks(self, words: Sequence[str]) -> Bools:
         """Which words are out of vocabulary. `<unk>` itself is only if the vocabulary is closed."""

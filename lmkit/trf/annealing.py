@@ -48,7 +48,7 @@ def normalize(
         return models.load(out, device)
     field = models.load(model, device)
     if not isinstance(field, RandomField):
-        raise InputError(f"{model} is not a random field over words. Give one that is.")
+        raise InputError(f"{model} is not a forward random field over words. Give one.")
     longest = field.lengths.longest
     knots = np.unique((2 ** np.arange(1, longest.bit_length() + 1)).clip(max=longest))
     weights = log_weights(field.potential, np.repeat(knots, chains), steps, seed)

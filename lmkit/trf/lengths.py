@@ -58,11 +58,11 @@ class Lengths:
         return np.append(0.0, zeta[1:] + steps - zeta[1] - steps[0])
 
     def extended(self, values: Floats, lengths: Ints) -> Floats:
-        """The value at each length. Past the longest, it follows the slope of the common lengths.
+        """The value at each length. Past the longest, it rises as it does at the common lengths.
 
         Length 1 has a say in that only if it must, since its value is found another way.
         """
         first, known = int(np.clip(self.longest - 1, 0, 2)), lengths.clip(max=self.longest)
         sizes = np.arange(first, len(values))
         slope = np.polyfit(sizes, values[sizes], 1, w=np.sqrt(self.prior[sizes]))[0]
-        return values[known] + slope * (lengths - known)
+        return values[known] + max(slope, 0.0) * (lengths - known)

@@ -44,7 +44,8 @@ def test_trees_give_each_sentence_the_score_of_a_plain_float32_pass(model, monke
     [
         ("WELL I'M TOLD THAT HENRY'S IN SCOTLAND", "Well I'm told that Henry's in Scotland."),
         ("[noise] so i said <unk>", "So I said."),
-        ("is NATO here?", "Is NATO here?"),
+        ("!SIL in london N times", "In London n times."),
+        ("is NATO in Paris?", "Is NATO in Paris?"),
     ],
 )
 def test_recogniser_text_is_written_as_the_model_expects(model, heard, typed):
@@ -58,6 +59,14 @@ def test_it_rescores_by_name_and_is_not_run_twice(model, caplog):
             found = lmkit.rescore("l.tsv", "out", lm=f"hf:{NAME}", lm_scale=1)
     assert (found.text, found.weights["distilgpt2"]) == ({"u": ["I", "SEE", "YOU"]}, 1)
     assert caplog.text.count("up to date") == 1
+
+
+def test_a_tag_is_not_free(model):
+    write("words.txt", "<eps> 0\nit 1\nexpects 2\na 3\nloss 4\n[noise] 5\n")
+    write("lat", "u \n0 1 1 1,0,\n1 2 2\n2 3 3\n3 4 4 0,0,\n3 4 5 0,20,\n4\n\n")
+    write("w.yaml", "weights: {acoustic: 0.1, graph: 0, model: 1}")
+    found = lmkit.rescore("lat", "out", lm=model, words="words.txt", weights="w.yaml")
+    assert found.text["u"][-1] == "loss"
 
 
 def test_bad_input_is_named(model):

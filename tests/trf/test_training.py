@@ -136,6 +136,18 @@ def test_a_trained_model_serves_as_the_reference_and_is_copied():
     np.testing.assert_allclose(lmkit.score("lm", odd), lmkit.score(base, odd), atol=1e-3)
 
 
+def test_a_reference_is_trained_again_when_the_text_is_turned():
+    train("residual", brief=True)
+    again, fresh = (train("residual", out, brief=True, backward=True) for out in ("lm", "fresh"))
+    np.testing.assert_array_equal(lmkit.score(again, SENTENCES), lmkit.score(fresh, SENTENCES))
+
+
+def test_over_long_sentences_cost_more_when_all_in_training_had_one_length():
+    write("train", "w0 w1\nw1 <unk>\n" * 500)
+    scores = lmkit.score(train("residual", brief=True), ["w0 w1", "w0 w1 " * 3, "w0 w1 " * 99])
+    assert scores[0] > scores[1] > 10 * scores[1] > scores[2]
+
+
 def test_long_lines_and_a_text_without_unknown_words_give_sensible_scores():
     write("train", "".join(f"w0 once{i}\nw0 w1\n" for i in range(200)) + "w0 w1 " * 300 + "\n")
     model = train("augsa", max_length=6)
@@ -181,6 +193,7 @@ def test_its_perplexity_is_printed_as_a_bound():
         ("augsa", {"sets.w": ["w.{70,99}w"]}, "passes a limit"),
         ("augsa", {"cutoffs.wwwwww": 2}, "unknown set or pattern"),
         ("residual", {"reference.netwrok": 1}, "Did you mean 'network'"),
+        ("residual", {"reference.vocab_size": 2}, "not under reference"),
         ("residual", {"reference": None}, "with no reference"),
         ("cnn by nce", {"rate": 1e30}, "diverged"),
     ],

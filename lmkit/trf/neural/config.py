@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from lmkit.config import AboveZero, Count, Fraction, Positive
 from lmkit.neural.config import Config as RecurrentConfig
+from lmkit.text.selection import VocabularyConfig, vocabulary_keys
 from lmkit.trf.training import FieldConfig
 
 
@@ -58,9 +59,10 @@ class Config(FieldConfig, kw_only=True):
             raise ValueError("a reference needs method: nce")
         if self.method == "nce" and self.nce.noise == "reference" and not self.reference:
             raise ValueError("with no reference, set nce.noise to dynamic")
-        if isinstance(self.reference, str) and (self.subwords or self.backward):
-            raise ValueError("with subwords or backward, the reference must be settings to train")
+        own, plain = vocabulary_keys(self), vocabulary_keys(VocabularyConfig())
+        if isinstance(self.reference, str) and own | {"vocab": None} != plain:
+            raise ValueError("a trained reference fixes the words, their units and their order")
+        if isinstance(self.reference, RecurrentConfig) and vocabulary_keys(self.reference) != plain:
+            raise ValueError(f"set {', '.join(plain)} for the whole model, not under reference")
         if self.reference and self.potential.unigram:
             raise ValueError("give a reference or potential.unigram, not both")
-        if self.potential.dropout and self.potential.name == "cnn":
-            raise ValueError("potential.dropout applies only to the bilstm")

@@ -12,7 +12,7 @@ from lmkit.models import TrainingJob
 from lmkit.neural import parallel
 from lmkit.neural.devices import choose_device, own_random_state
 from lmkit.neural.model import NeuralModel
-from lmkit.text.selection import VocabularyConfig
+from lmkit.text.selection import vocabulary_keys
 from lmkit.text.vocabulary import Vocabulary
 from lmkit.trf.model import RandomField, alphabet
 from lmkit.trf.neural.config import Config
@@ -37,8 +37,7 @@ def _reference(config: Config, job: TrainingJob) -> models.SentenceScorer | None
     if config.reference is None:
         return None
     if not isinstance(config.reference, str):
-        words = {key: getattr(config, key) for key in VocabularyConfig.__struct_fields__}
-        settings = msgspec.structs.replace(config.reference, **words)
+        settings = msgspec.structs.replace(config.reference, **vocabulary_keys(config))
         return job.train_part("reference", "neural", settings)
     reference = models.load(config.reference, job.device)
     if not isinstance(reference, NeuralModel):
