@@ -15,5 +15,5 @@ quick:
   jsa: {chains: 25, steps: 4}
   sentences: 500
   rate: 0.0005
-  epochs: 10
+  epochs: 6
   average: 3

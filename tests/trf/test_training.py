@@ -195,7 +195,7 @@ def test_its_perplexity_is_printed_as_a_bound():
         ("residual", {"reference.netwrok": 1}, "Did you mean 'network'"),
         ("residual", {"reference.vocab_size": 2}, "not under reference"),
         ("residual", {"reference": None}, "with no reference"),
-        ("cnn by nce", {"rate": 1e30}, "diverged"),
+        ("residual", {"rate": 1e38}, "diverged"),
     ],
 )
 def test_bad_settings_are_named(variant, changes, message):

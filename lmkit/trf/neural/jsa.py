@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lmkit.arrays import Floats, Ints, Ragged
 from lmkit.neural import parallel
+from lmkit.trf.lengths import Lengths
 from lmkit.trf.model import log_z1
 from lmkit.trf.neural.learner import NeuralLearner
 from lmkit.trf.neural.sampler import Chains
@@ -15,15 +16,15 @@ from lmkit.trf.neural.sampler import Chains
 _ZETA_POWER, _ZETA_MOST = 0.2, 10.0
 
 
-def _calibrated(weights: Floats, samples: Ragged, real: Ragged) -> Floats:
-    """The nearest weights under which the samples have the real sentences' mean length.
+def _shares(lengths: Lengths, real: Ints, sampled: Ints) -> Floats:
+    """The weight in the loss of each real sentence and then each sample, given their lengths.
 
-    Otherwise the network chases the chains' drifting lengths, which zeta is already correcting,
-    and the two oscillate.
+    The real sentences of a length balance its samples exactly. Otherwise the network would chase
+    the chains' drifting lengths, which zeta is already correcting, and the two would oscillate.
     """
-    basis = np.stack([np.ones(len(samples)), samples.lengths])
-    lacking = [1, real.lengths.mean()] - basis @ weights
-    return weights * (1 + np.linalg.lstsq(basis * weights @ basis.T, lacking)[0] @ basis)
+    counts = np.bincount(real, minlength=lengths.longest + 1)
+    weights = lengths.weights(sampled) * (counts[sampled] > 0)
+    return np.append(-np.bincount(sampled, weights, len(counts))[real] / counts[real], weights)
 
 
 class Jsa(NeuralLearner):
@@ -53,10 +54,7 @@ class Jsa(NeuralLearner):
         kl = (self._phi(samples) - log_norms - self.proposal.score(samples)).mean()
 
         both = Ragged.join([real, samples])
-        shares = np.append(
-            np.full(len(real), -1 / len(real)),
-            _calibrated(lengths.weights(samples.lengths), samples, real),
-        )
+        shares = _shares(lengths, real.lengths, samples.lengths)
         weights = torch.from_numpy(shares).to(self.device, torch.float32)
 
         def loss(own: Ints) -> Tensor:
