@@ -1,7 +1,10 @@
-"""The one expected failure: input that the user can fix."""
+"""The expected failures: input that the user can fix, and a full disk."""
 
+import errno
 from collections.abc import Iterable
 from itertools import islice
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(Exception):

@@ -27,6 +27,11 @@ def bare(path: PathLike) -> Path:
     return path.with_suffix("") if path.suffix in COMPRESSED else path
 
 
+def suffix(path: PathLike) -> str:
+    """The one that tells a file's format, in lower case."""
+    return bare(Path(path).name.lower()).suffix
+
+
 @contextmanager
 def _reading(path: PathLike, mode: Any = "rt") -> Iterator[IO[Any]]:
     """Open a file, turning whatever goes wrong while it is read into an `InputError`."""

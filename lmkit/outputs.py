@@ -18,12 +18,14 @@ from typing import IO, Any
 from xopen import xopen
 
 from lmkit import __version__
-from lmkit.errors import InputError
+from lmkit.errors import NO_ROOM, InputError
 from lmkit.files import PathLike, bare
+from lmkit.locks import locked
 
 FORMAT = 1
 RECORD = "lmkit.json"
-_SCRATCH = ".partial-"
+COST = "cost.json"  # outside the record, so that equal results have equal records
+SCRATCH = ".partial-"
 
 log = logging.getLogger(__name__)
 
@@ -50,19 +52,24 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
 
 def write_lines(path: PathLike, lines: Iterable[str]) -> None:
     with writing(path) as stream:
-        stream.write("".join(f"{line}\n" for line in lines).encode())
+        stream.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
 
 
 @contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as scratch:
-        yield Path(scratch)
+    try:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=parent) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            error.filename = str(parent)
+        raise
 
 
 def remove_leftovers(directory: Path) -> None:
-    """The scratch directories of a run that was killed."""
-    for scratch in directory.glob(f"{_SCRATCH}*"):
+    """The scratch directories of a run that was killed. The caller has the directory's lock."""
+    for scratch in directory.glob(f"{SCRATCH}*"):
         shutil.rmtree(scratch)
 
 
@@ -87,11 +94,21 @@ def read_record(directory: PathLike) -> dict[str, Any]:
         return {}
     try:
         record = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Make the directory again.") from None
-    if record.get("format", FORMAT) > FORMAT:
-        raise InputError(f"{directory} was written by a newer lmkit. Upgrade to read it.")
+        if record.get("format", FORMAT) > FORMAT:
+            raise InputError(f"{directory} was written by a newer lmkit. Upgrade to read it.")
+        if not all(isinstance(name, str) for name in record["files"]):
+            raise TypeError("its files have no names")
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Remove the directory, and make it again."
+        ) from None
     return record
+
+
+def check_finished(directory: Path) -> None:
+    """Refuse a result that has only some of its files in place. Other directories pass."""
+    if (record := read_record(directory)) and "source" not in record:
+        raise InputError(f"{directory} is unfinished. Run the command that makes it again.")
 
 
 class OutputDir:
@@ -113,6 +130,7 @@ class OutputDir:
         self.source = json.loads(json.dumps({"lmkit": __version__, **source}))
         self.checkpoint = self.path / "checkpoint.safetensors"  # of unfinished training
         self.facts: dict[str, Any] = {}  # whatever else the record should say
+        self.cost: dict[str, float] = {}  # for the file `COST`
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path} is a file. Name a directory for the output.")
         record = read_record(path)
@@ -129,7 +147,7 @@ class OutputDir:
     def up_to_date(self) -> bool:
         record = read_record(self.path)
         same = self.has_source(record.get("source"))
-        fresh = same and record.get("bytes") == self._size(record["files"])
+        fresh = same and record.get("bytes") == _size(self.path, record["files"])
         if fresh:
             log.info("%s is up to date", self.path)
         return fresh
@@ -137,14 +155,11 @@ class OutputDir:
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A scratch directory whose content moves into place if the block succeeds."""
-        created = not self.path.exists()
-        try:
+        with locked(self.path):
+            remove_leftovers(self.path)
             with scratch_in(self.path) as scratch:
                 yield scratch
                 self._publish(scratch)
-        finally:
-            if created and self.path.is_dir() and not any(self.path.iterdir()):
-                self.path.rmdir()
 
     def _publish(self, scratch: Path) -> None:
         names = sorted(path.name for path in scratch.iterdir())
@@ -155,25 +170,24 @@ class OutputDir:
                 f"{self.path / theirs[0]} exists and lmkit did not write it. "
                 "Choose another output directory, or remove it."
             )
-        self._record({"files": sorted(ours.union(names))})  # with no source: unfinished
-        for path in (self.path / name for name in ours):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-        for name in names:
+        # All is written before anything is replaced, so that a full disk spares the old result.
+        facts = {**self.facts, "source": self.source, "files": names}
+        self._record(scratch, facts | {"bytes": _size(scratch, names)})
+        if self.cost:
+            write_lines(scratch / COST, [json.dumps(self.cost)])
+        old = Path(tempfile.mkdtemp(dir=scratch))
+        self._record(self.path, {"files": sorted(ours.union(names))})  # with no source: unfinished
+        for name in ours:
+            (self.path / name).replace(old / name)
+        for name in (*names, *[COST] * bool(self.cost), RECORD):
             (scratch / name).replace(self.path / name)
-        self._record(
-            {**self.facts, "source": self.source, "files": names, "bytes": self._size(names)}
-        )
 
-    def _size(self, names: Iterable[str]) -> int:
-        tops = [self.path / name for name in names]
-        paths = [path for top in tops for path in (top.rglob("*") if top.is_dir() else [top])]
-        return sum(path.stat().st_size for path in paths if path.is_file())
+    def _record(self, directory: Path, fields: Mapping[str, Any]) -> None:
+        record = {"format": FORMAT, "kind": self.kind, **fields}
+        write_lines(directory / RECORD, [json.dumps(record, indent=2)])
 
-    def _record(self, fields: Mapping[str, Any]) -> None:
-        write_lines(
-            self.path / RECORD,
-            [json.dumps({"format": FORMAT, "kind": self.kind, **fields}, indent=2)],
-        )
+
+def _size(directory: Path, names: Iterable[str]) -> int:
+    tops = [directory / name for name in names]
+    paths = [path for top in tops for path in (top.rglob("*") if top.is_dir() else [top])]
+    return sum(path.stat().st_size for path in paths if path.is_file())

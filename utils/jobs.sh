@@ -69,6 +69,7 @@ save() {
   if [[ -f $1 && -f $stamp && $(<"$stamp") == "$key" ]]; then return; fi
   rm -f "$1" "$stamp"
   output=$("${@:2}")
-  printf '%s\n' "$output" >"$1"
+  printf '%s\n' "$output" >"$stamp.$BASHPID"
+  mv "$stamp.$BASHPID" "$1"
   echo "$key" >"$stamp"
 }

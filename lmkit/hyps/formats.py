@@ -29,7 +29,7 @@ from lmkit.hyps.collection import KIND, Batch, Hypotheses
 from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.words import WordTable, find_words_file
-from lmkit.outputs import OutputDir, digest
+from lmkit.outputs import OutputDir, check_finished, digest
 from lmkit.text.transcripts import check_unique
 from lmkit.threads import imap
 
@@ -120,7 +120,8 @@ class Source:
     def digest(self, shard: Shard | None = None) -> str:
         """Of the content and, since they can be ids or job numbers, the names of the files."""
         files = self.files(shard)
-        extras = [file for file in (self.words, self.path / "num_jobs") if file and file.exists()]
+        factor = kaldi_reader.factor_file(self.path) if self.format == "kaldi" else None
+        extras = [f for f in (self.words, self.path / "num_jobs", factor) if f and f.exists()]
         return digest(*files, *extras, salt="/".join(file.name for file in files))
 
     def read(self, need_words: bool = True, shard: Shard | None = None) -> Hypotheses:
@@ -146,6 +147,7 @@ def _recognised(path: Path, indexed: bool, single: bool) -> tuple[str, list[Part
         raise InputError(f"{path}: no such file or directory.{piped}")
     if not path.is_dir() and not path.is_file():
         raise InputError(f"{path} is a pipe, and hypotheses are read twice. Save them to a file.")
+    check_finished(path)
     if indexed and path.is_file():
         return "kaldi-scp", kaldi_reader.scp_parts(path, whatever_its_name=True)
     for name, candidate in FORMATS.items():

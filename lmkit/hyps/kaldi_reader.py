@@ -34,9 +34,13 @@ def directory_parts(path: Path) -> list[Part]:
     if not (jobs := {int(match[1]): file for match, file in found if match}):
         return []
     check_jobs(path, list(jobs), "lat.{}.gz")
-    factor = path.absolute().parent / "frame_subsampling_factor"
+    factor = factor_file(path)
     reader = _Reader(FRAME * (_read_count(factor) if factor.is_file() else 1))
     return [Part([jobs[job]], partial(reader.archive, jobs[job]), job) for job in sorted(jobs)]
+
+
+def factor_file(directory: Path) -> Path:
+    return directory.absolute().parent / "frame_subsampling_factor"
 
 
 def archive_parts(path: Path) -> list[Part]:

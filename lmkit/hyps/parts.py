@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lmkit.arrays import offsets_of
 from lmkit.errors import InputError
-from lmkit.files import bare, read_bytes
+from lmkit.files import read_bytes, suffix
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.openfst import MAGIC
 from lmkit.hyps.words import WordTable
-from lmkit.outputs import RECORD
+from lmkit.outputs import RECORD, SCRATCH
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,11 @@ def text_start(path: Path) -> bytes:
 
 
 def files_under(directory: Path, suffixes: Sequence[str]) -> list[Path]:
-    """At any depth, but for hidden files and the results of earlier runs."""
-    results = {record.parent for record in directory.rglob(RECORD)} - {directory}
-    found = (file for file in directory.rglob("[!.]*") if bare(file).suffix in suffixes)
-    return sorted(file for file in found if file.parent not in results)
+    """At any depth, but for hidden files and what earlier runs have left."""
+    others = {record.parent for record in directory.rglob(RECORD)} - {directory}
+    others |= {path.parent for path in directory.rglob(f"{SCRATCH}*/**/*")}
+    found = (file for file in directory.rglob("[!.]*") if suffix(file) in suffixes)
+    return sorted(file for file in found if file.parent not in others)
 
 
 @dataclass(frozen=True)

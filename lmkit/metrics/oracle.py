@@ -10,6 +10,7 @@ from lmkit.compiled import kernel
 from lmkit.files import PathLike
 from lmkit.hyps.formats import Source
 from lmkit.hyps.lattice import Lattices
+from lmkit.locks import locks_out
 from lmkit.metrics.references import Comparable, read_references
 from lmkit.outputs import OutputDir, digest
 from lmkit.text.transcripts import Transcripts, read_transcripts, text_file, write_transcripts
@@ -18,6 +19,7 @@ from lmkit.threads import imap
 log = logging.getLogger(__name__)
 
 
+@locks_out
 def oracle(
     hyps: PathLike, ref: PathLike, out: PathLike, *, words: PathLike | None = None
 ) -> Transcripts:
