@@ -4,6 +4,7 @@ import logging
 
 from lmkit.errors import InputError
 from lmkit.files import PathLike
+from lmkit.locks import locks_out
 from lmkit.mixture import Mixture
 from lmkit.models import KIND, Model, load, model_digest, store
 from lmkit.ngram.arpa_writer import write_arpa
@@ -29,6 +30,7 @@ def export(model: Model, out: PathLike) -> None:
     write_arpa(load_ngram(model), out)
 
 
+@locks_out
 def prune(
     model: Model, out: PathLike, *, threshold: float | None = None, size: int | None = None
 ) -> NgramModel:

@@ -11,6 +11,7 @@ from lmkit import models as registry
 from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike
+from lmkit.locks import locks_out
 from lmkit.metrics.perplexity import Perplexity
 from lmkit.outputs import OutputDir, digest
 from lmkit.scorers import StateTable, StepScorer
@@ -115,6 +116,7 @@ def fit_weights(scores: Floats) -> Floats:
     return weights / weights.sum()
 
 
+@locks_out
 def mix(
     models: Sequence[registry.Model],
     dev: PathLike,

@@ -23,7 +23,8 @@ from lmkit.checkpoints import Checkpoints
 from lmkit.config import read_settings, unknown, validate
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_bytes
-from lmkit.outputs import OutputDir, digest, read_record, write_lines
+from lmkit.locks import locks_out
+from lmkit.outputs import COST, OutputDir, digest, read_record
 from lmkit.scorers import SentenceScorer, StepScorer
 from lmkit.text.selection import VocabularyConfig, vocabulary_keys
 from lmkit.text.sentences import Sentences, read_sentences
@@ -43,7 +44,6 @@ FAMILIES = {
 }
 PRETRAINED = "hf:"
 KIND = "a model"  # as messages name it
-COST = "cost.json"  # outside the record, so that the same model always has the same record
 _HELD_OUT = 0.05  # of the sentences, when there is no dev text
 _MOST_HELD_OUT = 3000
 
@@ -94,6 +94,7 @@ class TrainingJob:
         return _fit(_family(family, name), config, job)
 
 
+@locks_out
 def train(
     conf: PathLike,
     train: PathLike,
@@ -173,10 +174,9 @@ def _fit(family: Any, config: msgspec.Struct, job: TrainingJob) -> SentenceScore
     model: Any = job.finish(family.train(config, job))
     if not is_leader():
         return model
+    job.out.cost = {"parameters": model.parameters, "seconds": round(job.checkpoints.seconds, 2)}
     store(model, job.out)
-    cost = {"parameters": model.parameters, "seconds": round(job.checkpoints.seconds, 2)}
-    write_lines(job.out.path / COST, [json.dumps(cost)])
-    log.info("Wrote %s in %.1f s: %s", job.out.path, cost["seconds"], model)
+    log.info("Wrote %s in %.1f s: %s", job.out.path, job.checkpoints.seconds, model)
     return model
 
 

@@ -20,6 +20,7 @@ from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.slf_reader import read_lattice
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable
+from lmkit.locks import locks_out
 from lmkit.models import Model, model_digest
 from lmkit.ngram.model import NgramModel
 from lmkit.outputs import OutputDir, digest
@@ -31,6 +32,7 @@ from lmkit.threads import cores
 log = logging.getLogger(__name__)
 
 
+@locks_out
 def decode(
     audio: PathLike,
     lm: Model,

@@ -12,6 +12,7 @@ from lmkit.hyps import consensus, storage
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import Weights
 from lmkit.hyps.formats import narrowed
+from lmkit.locks import locks_out
 from lmkit.metrics.references import read_references
 from lmkit.models import load
 from lmkit.outputs import write_lines
@@ -19,7 +20,7 @@ from lmkit.progress import progress
 from lmkit.rescore import shards
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
 from lmkit.rescore.options import Options
-from lmkit.rescore.results import Rescored, Stopwatch, write_consensus, write_cost, write_hyps
+from lmkit.rescore.results import Rescored, Stopwatch, cost, write_consensus, write_hyps
 from lmkit.rescore.scoring import Rescorer
 from lmkit.rescore.tuning import Tuner, folds
 from lmkit.rescore.weighting import Weighting, at_lm_scale, folded, normalized, untuned
@@ -33,6 +34,7 @@ Folds = list[tuple[set[str], Weights]]  # utterances, and the weights tuned with
 log = logging.getLogger(__name__)
 
 
+@locks_out
 def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     """Write the best hypotheses to `out/text`. The keywords are the fields of `Options`."""
     job = Options(hyps, out, **options)
@@ -43,9 +45,9 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     found, names = job.source.read(shard=job.piece).at_scale(job.lm_scale), list(job.lms)
     output.facts["utterances"] = len(found.utts)
     if not found.batches:  # a shard may get none
+        output.cost = cost(0, 0.0)
         with output.writing() as directory:
             write_transcripts(directory / "text", {})
-        write_cost(out, 0, 0.0)
         return Rescored({}, {})
     settled = job.tuned and not job.scales  # a grid has no weight for an LM left in the graph cost
     scale = job.lm_scale or max(job.scales, default=None)
@@ -83,6 +85,7 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
 
     parts, (used, *_), kept = zip(*imap(decide, scored))
     text = {utt: best for part in parts for utt, best in part.items()}
+    output.cost = cost(len(text), watch.seconds if models else 0.0)
     with output.writing() as directory:
         if job.mbr:
             text = write_consensus(text, directory)
@@ -94,7 +97,6 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
             storage.save(replace(found, batches=list(kept)), directory / shards.HYPS)
         elif job.write_hyps:
             write_hyps(replace(found, batches=list(kept)), directory)
-    write_cost(out, len(text), watch.seconds if models else 0.0)
     shown = ", ".join(f"{name} {weight:.3g}" for name, weight in used.weights.items())
     log.info("Wrote %s: %d utterances. Weights: %s", out, len(text), shown)
     return Rescored(text, used.weights)

@@ -1,6 +1,5 @@
 """What a directory of rescored hypotheses holds besides its text and weights."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -19,7 +18,6 @@ from lmkit.rescore.weighting import FILE, Weighting
 from lmkit.text.transcripts import Transcripts, read_transcripts, write_transcripts
 
 KIND = "rescored hypotheses"
-COST = "cost.json"  # outside the record, so that equal results have equal records
 CONSENSUS_FILES = ("confidences", "sausages", "ctm")
 
 log = logging.getLogger(__name__)
@@ -58,9 +56,8 @@ class Stopwatch:
             self._inside, self._since = self._inside + threads, now
 
 
-def write_cost(directory: PathLike, utterances: int, seconds: float) -> None:
-    cost = {"utterances": utterances, "seconds": round(seconds, 6)}
-    write_lines(Path(directory, COST), [json.dumps(cost)])
+def cost(utterances: int, seconds: float) -> dict[str, float]:
+    return {"utterances": utterances, "seconds": round(seconds, 6)}
 
 
 def write_consensus(found: Mapping[str, Consensus], directory: Path) -> Transcripts:

@@ -12,7 +12,8 @@ from lmkit.files import PathLike, read_bytes, read_lines
 from lmkit.hyps import storage
 from lmkit.hyps.formats import Source, no_hypotheses
 from lmkit.hyps.parts import Shard
-from lmkit.outputs import OutputDir, digest, read_record, write_lines
+from lmkit.locks import locks_out
+from lmkit.outputs import COST, OutputDir, digest, read_record, write_lines
 from lmkit.rescore import results, weighting
 from lmkit.rescore.results import Rescored
 from lmkit.text.transcripts import check_unique, write_transcripts
@@ -34,6 +35,7 @@ def describe(source: Source, shard: Shard) -> dict[str, Any]:
     }
 
 
+@locks_out
 def merge(shards: Sequence[PathLike], out: PathLike) -> Rescored:
     """Join the results of `rescore` with `shard`, given in any order."""
     ordered = _in_order([Path(shard) for shard in shards])
@@ -48,6 +50,7 @@ def merge(shards: Sequence[PathLike], out: PathLike) -> Rescored:
         raise InputError("The shards' hypotheses have different scores. Rescore them apart.")
     first, seconds = next(iter(parts)), sum(map(_seconds, parts))
     text = {utt: words for part in parts.values() for utt, words in part.text.items()}
+    output.cost = results.cost(len(text), seconds)
     with output.writing() as directory:
         write_transcripts(directory / "text", text)
         shutil.copyfile(first / weighting.FILE, directory / weighting.FILE)
@@ -57,7 +60,6 @@ def merge(shards: Sequence[PathLike], out: PathLike) -> Rescored:
                 write_lines(directory / name, sorted(lines, key=lambda line: line.split(" ")[0]))
         if read_record(first)["source"]["write_hyps"]:
             results.write_hyps(storage.joined([shard / HYPS for shard in parts]), directory)
-    results.write_cost(out, len(text), seconds)
     log.info("Wrote %s: %d utterances from %d shards", out, len(text), len(ordered))
     return Rescored(text, parts[first].weights)
 
@@ -102,6 +104,6 @@ def _read(shard: Path) -> Rescored:
 
 def _seconds(shard: Path) -> float:
     try:
-        return float(json.loads(read_bytes(shard / results.COST))["seconds"])
+        return float(json.loads(read_bytes(shard / COST))["seconds"])
     except (InputError, ValueError, KeyError, TypeError):
-        raise InputError(f"{shard / results.COST} is damaged. Remove {shard}, and rerun.") from None
+        raise InputError(f"{shard / COST} is damaged. Remove {shard}, and rerun.") from None

@@ -9,6 +9,7 @@ from lmkit import models
 from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike
+from lmkit.locks import locks_out
 from lmkit.outputs import OutputDir
 from lmkit.progress import progress
 from lmkit.trf.model import Potential, RandomField, log_sum
@@ -29,6 +30,7 @@ def log_weights(potential: Potential, lengths: Ints, steps: int, seed: int) -> F
     return total
 
 
+@locks_out
 def normalize(
     model: models.Model,
     out: PathLike,
