@@ -12,11 +12,12 @@ from lmkit.ngram.counting import count_ngrams
 from lmkit.ngram.kneser_ney import FALLBACK_DISCOUNTS, estimate
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.pruning import entropy_prune
+from lmkit.ngram.trie import MAX_ORDER
 from lmkit.text.selection import VocabularyConfig
 
 
 class Config(VocabularyConfig, kw_only=True):
-    order: Annotated[int, Meta(ge=1, le=100)] = 3
+    order: Annotated[int, Meta(ge=1, le=MAX_ORDER)] = 3
     cutoffs: tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...] = (0,)
     fallback_discounts: tuple[float, float, float] = FALLBACK_DISCOUNTS
     prune_threshold: Annotated[float, Meta(gt=0)] | None = None

@@ -61,7 +61,7 @@ class NgramModel(StepScorer):
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
         arrays = self.trie._asdict()
-        list(imap(lambda name: np.save(directory / f"{name}.npy", arrays[name]), arrays))
+        list(imap(lambda name: _save(directory / f"{name}.npy", arrays[name]), arrays))
         return {"family": "ngram", "counts": self.counts, "closed": self.vocab.closed}
 
     @classmethod
@@ -74,7 +74,18 @@ class NgramModel(StepScorer):
         sizes = [len(vocab), *map(len, trie[1:])]
         if sizes != [trie.levels[1], nodes, nodes, nodes, contexts, contexts + 1]:
             raise ValueError("its files do not belong together")
+        if not queries.is_sound(trie):
+            raise ValueError("its arrays are not a trie")
         return cls(vocab, trie)
+
+
+def _save(path: Path, array: np.ndarray) -> None:
+    """As `np.save`, which does not notice a disk that fills during its last block."""
+    with path.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(
+            stream, np.lib.format.header_data_from_array_1_0(array)
+        )
+        stream.write(array.data)
 
 
 @dataclass(frozen=True)

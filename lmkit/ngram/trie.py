@@ -5,6 +5,7 @@ order sorted by word ids. The extensions of a node are therefore a run of nodes 
 word. A query's state is the node of the longest history that can still matter, or `ROOT`.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lmkit.compiled import inline, kernel
 from lmkit.text.vocabulary import BOS, EOS
 
 ROOT = -1
+MAX_ORDER = 100
 MAX_NODES = 2**31 - 1
 LN10 = float(np.log(10))
 LOG_ZERO = -99 * LN10  # as ARPA files spell it
@@ -26,6 +28,24 @@ class Trie(NamedTuple):
     logp: Floats  # float32, by node
     backoff: Floats  # float32, by node below the top order
     children: Ints  # int32: node i is extended by nodes children[i] .. children[i + 1]
+
+
+def is_sound(trie: Trie) -> bool:
+    """Whether queries stay inside the arrays, and end. Compiled loops do not check."""
+    levels = trie.levels.tolist()
+
+    def below(values: Ints, limit: int) -> bool:
+        return values.view(np.uint32).max(initial=0) < limit
+
+    return (
+        [array.dtype.str[1:] for array in trie] == ["i8", "i4", "i4", "f4", "f4", "i4"]
+        and levels[0] == 0
+        and levels == sorted(levels)
+        and below(trie.word, levels[1])
+        and below(trie.children, levels[-1] + 1)
+        and bool((trie.suffix[: levels[1]] == ROOT).all())
+        and all(below(trie.suffix[lo:hi], lo) for lo, hi in pairwise(levels[1:]))
+    )
 
 
 def parents(trie: Trie, order: int) -> Ints:
