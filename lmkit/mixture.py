@@ -145,6 +145,9 @@ def mix(
 
 
 def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> Mixture:
+    weights = np.array(facts["weights"], np.float64)
+    if weights.shape != (len(facts["parts"]),) or not np.isclose(abs(weights).sum(), 1, 1e-3):
+        raise ValueError("it needs a weight for each part, and a sum of 1")
     parts = enumerate(facts["parts"])
     restored = [registry.restore(directory / f"part{i}", part, device) for i, part in parts]
-    return Mixture([registry.load_left_to_right(model) for model in restored], facts["weights"])
+    return Mixture([registry.load_left_to_right(model) for model in restored], weights)

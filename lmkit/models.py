@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import msgspec
@@ -163,7 +164,9 @@ def _output(
         with suppress(msgspec.ValidationError, KeyError):
             settings = msgspec.to_builtins(msgspec.convert(stored["config"], type(config)))
             if stored["config"].keys() <= settings.keys():  # or else it is of another family
-                return stored | {"config": settings}
+                # A file is known by its hash, however its path is spelt.
+                files = stored["inputs"].keys() & source["inputs"].keys() & settings.keys()
+                return stored | {"config": settings | {key: getattr(config, key) for key in files}}
         return stored
 
     source = {**source, "config": msgspec.to_builtins(config)}
@@ -215,7 +218,15 @@ def restore(directory: Path, facts: Mapping[str, Any], device: str | None) -> Se
     """The model whose `save` wrote to `directory` and returned `facts`."""
     try:
         return _family(facts["family"], directory).load(directory, facts, device)
-    except (OSError, EOFError, ValueError, KeyError) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         raise InputError(f"{directory} is damaged ({error}). Copy or train it again.") from None
 
 

@@ -49,7 +49,7 @@ class Weighting:
             weights = {str(name): float(value) for name, value in weights.items()}
             if all(map(math.isfinite, weights.values())):
                 return cls(weights, str(content.get("tuned_on", f"given in {Path(path).name}")))
-        except (AttributeError, TypeError, ValueError):
+        except (AttributeError, OverflowError, TypeError, ValueError):
             pass
         raise InputError(f"{path}: expected 'weights:', with a number for each feature under it.")
 
