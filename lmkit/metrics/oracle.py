@@ -7,6 +7,7 @@ import numpy as np
 
 from lmkit.arrays import Ints, Ragged
 from lmkit.compiled import kernel
+from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.hyps.formats import Source
 from lmkit.hyps.lattice import Lattices
@@ -15,6 +16,8 @@ from lmkit.metrics.references import Comparable, read_references
 from lmkit.outputs import OutputDir, digest
 from lmkit.text.transcripts import Transcripts, read_transcripts, text_file, write_transcripts
 from lmkit.threads import imap
+
+MAX_CELLS = 1 << 29  # states times reference words; each takes four bytes
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,12 @@ def closest_paths(lattices: Lattices, references: Mapping[str, Sequence[str]]) -
     for i, utt in enumerate(lattices.utts):
         reference = rows.values[rows.offsets[i] : rows.offsets[i + 1]]
         first, end = lattices.starts[i : i + 2]
+        if int(end - first) * len(reference) > MAX_CELLS:
+            raise InputError(
+                f"{utt} is too large for the oracle: its {end - first:,} states times its "
+                f"{len(reference):,} reference words passes {MAX_CELLS:,}. "
+                "Prune it with lmkit convert --beam."
+            )
         path = _closest(first, end, lattices.arcs, lattices.dst, labels, reference)
         paths[utt] = [lattices.words[word] for word in lattices.word[path].tolist() if word > 0]
     return paths

@@ -133,6 +133,13 @@ class _Scorer:
             return alignment.align(self.truth, hyps) if any(self.truth) else []
         from lmkit.metrics.nist import sclite  # numba is slow to import
 
+        for i, ref, hyp in zip(self.chosen, self.truth, hyps):
+            if len(ref) * len(hyp) > sclite.MAX_CELLS:
+                raise InputError(
+                    f"{self.refs.name}: '{self.refs.utts[i]}' has {len(ref):,} tokens with its "
+                    f"alternatives, and {len(hyp):,} in {system.name}. Their product passes "
+                    f"{sclite.MAX_CELLS:,}: split it into segments."
+                )
         return sclite.align(self.truth, hyps, lenient=bool(self.rules.preset))
 
     def _plain_tokens(self, words: Sequence[str]) -> Sequence[str]:

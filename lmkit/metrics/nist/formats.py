@@ -1,6 +1,5 @@
 """Reading trn, STM and CTM files."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from lmkit.text.transcripts import Transcripts, duplicate_id
 
 Side = tuple[str, str]  # file and channel, in lower case
 Timed = tuple[float, float, tuple[str, ...]]  # start, duration, a word or a set of alternatives
+
+MAX_TIME = 1e12  # seconds
 
 _TRN = re.compile(rb"(.*)\(\s*([^()\s]+)\s*\)\s*")
 _IGNORE = re.compile(rb"IGNORE_?TIME_?SEGMENT_?IN_?SCORING", re.IGNORECASE)
@@ -76,7 +77,7 @@ def read_stm(path: PathLike) -> list[Segment]:
             start, end, words = float(rest[0]), float(rest[1]), rest[2:]
         except (ValueError, IndexError):
             raise InputError(f"{path}:{number}: expected {_STM}.") from None
-        if not 0 <= start <= end < math.inf:
+        if not 0 <= start <= end < MAX_TIME:
             raise InputError(f"{path}:{number}: times {start} to {end}. Expected {_STM}.")
         if words and words[0].startswith("<") and words[0].endswith(">"):
             del words[0]
@@ -90,13 +91,14 @@ def read_ctm(path: PathLike) -> dict[Side, list[Timed]]:
     sides: dict[tuple[bytes, bytes], list[Timed]] = defaultdict(list)
     group: list[str] = []
     times: list[tuple[float, float]] = []
-    opened = 0
+    opened = depth = 0
     for number, line in _lines(path):
         try:
             file, channel, begin, length, word, *_ = line.split()
             if begin == b"*":
                 group.append(_ALTERNATIVES[word.lower()])
-            elif not math.isfinite((start := float(begin)) + (duration := float(length))):
+                depth += (group[-1] == "{") - (group[-1] == "}")
+            elif not abs(start := float(begin)) + abs(duration := float(length)) < MAX_TIME:
                 raise ValueError
             elif group:
                 group.append(word.decode())
@@ -109,7 +111,7 @@ def read_ctm(path: PathLike) -> dict[Side, list[Timed]]:
         opened = opened or number
         if group[0] != "{":
             break
-        if group.count("{") == group.count("}"):
+        if not depth:
             if times:  # the set goes where its last midpoint does
                 first, middle = times[0][0], max(middle for _, middle in times)
                 sides[file, channel].append((first, 2 * (middle - first), tuple(group)))

@@ -34,6 +34,7 @@ class Glm:
         self._by_head: dict[str, list[tuple[int, Rule]]] = defaultdict(list)
         for rank, rule in enumerate(_read(path, kinds)):
             self._by_head[rule.source.split()[0]].append((rank, rule))
+        self._longest = max(map(len, self._by_head), default=0)
         self._candidates = cache(self._find_candidates)
 
     def __call__(self, words: Sequence[str]) -> list[str]:
@@ -65,7 +66,7 @@ class Glm:
         return sorted(
             (start - rule.source.index(head), rank, rule)
             for start in range(len(word))
-            for end in range(start + 1, len(word) + 1)
+            for end in range(start + 1, min(start + self._longest, len(word)) + 1)
             if (head := word[start:end]) in self._by_head
             for rank, rule in self._by_head[head]
         )

@@ -11,6 +11,8 @@ from lmkit.metrics.alignment import Alignment
 from lmkit.metrics.nist.markup import CLOSE, NOTHING, OPEN, OR, is_optional
 from lmkit.text.vocabulary import WordIndex
 
+MAX_CELLS = 1 << 30  # a pair's tokens multiplied; each takes a byte
+
 _OPEN, _OR, _CLOSE, _NOTHING = range(4)  # token ids; words follow
 # How much of a word a token must match. To sclite, `(-ing)` is a fragment only against another.
 _WHOLE, _WEAK_SUFFIX, _SUFFIX, _PREFIX = range(4)
@@ -63,28 +65,30 @@ def _align(
     for pair in range(len(ends) - 1):
         ref, ref_back, ref_other = _network(tokens[rows[2 * pair] : rows[2 * pair + 1]])
         hyp, hyp_back, hyp_other = _network(tokens[rows[2 * pair + 1] : rows[2 * pair + 2]])
-        cost = np.zeros((len(ref), len(hyp)), np.float32)
+        row = _rows(ref)
+        cost = np.zeros((row.max() + 1, len(hyp)), np.float32)
         move = np.zeros((len(ref), len(hyp)), np.uint8)  # at a mark: 1 for the earlier alternative
         for i in range(len(ref)):
+            r, own, up, other = ref[i], row[i], row[ref_back[i]], row[ref_other[i]]
             for j in range(len(hyp)):
-                r, h, up, left = ref[i], hyp[j], ref_back[i], hyp_back[j]
+                h, left = hyp[j], hyp_back[j]
                 if i and r <= _CLOSE:
-                    move[i, j] = cost[ref_other[i], j] <= cost[up, j]
-                    cost[i, j] = min(cost[ref_other[i], j], cost[up, j])
+                    move[i, j] = cost[other, j] <= cost[up, j]
+                    cost[own, j] = min(cost[other, j], cost[up, j])
                 elif j and h <= _CLOSE:
-                    move[i, j] = cost[i, hyp_other[j]] <= cost[i, left]
-                    cost[i, j] = min(cost[i, hyp_other[j]], cost[i, left])
+                    move[i, j] = cost[own, hyp_other[j]] <= cost[own, left]
+                    cost[own, j] = min(cost[own, hyp_other[j]], cost[own, left])
                 elif i or j:
                     best, op = np.float32(np.inf), _C
                     if r > _NOTHING and h > _NOTHING:
                         best = cost[up, left]
                         if stems[r] != stems[h] and not _fits(r, h, parts, letters, starts):
                             best, op = best + _SUBSTITUTE, _S
-                    if j and cost[i, left] + skip[h] < best:
-                        best, op = cost[i, left] + skip[h], _I
+                    if j and cost[own, left] + skip[h] < best:
+                        best, op = cost[own, left] + skip[h], _I
                     if i and cost[up, j] + skip[r] < best:
                         best, op = cost[up, j] + skip[r], _D
-                    cost[i, j], move[i, j] = best, op
+                    cost[own, j], move[i, j] = best, op
         i, j = len(ref) - 1, len(hyp) - 1
         while i or j:
             op = move[i, j]
@@ -127,6 +131,17 @@ def _network(row: Ints) -> tuple[Ints, Ints, Ints]:
             ors[depth] = at
             depth -= tokens[at] == _CLOSE
     return tokens, back, other
+
+
+@kernel
+def _rows(ref: Ints) -> Ints:
+    """Where each position keeps its costs. Only those of the marks of open sets are needed long."""
+    row, depth = np.arange(len(ref)) & 1, 0
+    for at in range(1, len(ref)):
+        depth += (ref[at] == _OPEN) - (ref[at] == _CLOSE)
+        if ref[at] < _CLOSE:
+            row[at] = 2 * depth + (ref[at] == _OR)
+    return row
 
 
 @inline

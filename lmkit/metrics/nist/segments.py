@@ -10,7 +10,7 @@ from lmkit.metrics.nist.formats import Segment, Timed
 from lmkit.metrics.nist.presets import Rewrite
 
 _BABEL = re.compile(r"babel_[a-z0-9]+_\d+_(\d+)_(\d+_\d+)_(in|out)line")
-_TIMES = re.compile(r"(.+)_(\d+)_(\d+)"), re.compile(r"(.+)_(\d+)()")
+_TIMES = re.compile(r"(.+)_(\d{1,18})_(\d{1,18})"), re.compile(r"(.+)_(\d{1,18})()")
 _SLACK = 1.001  # centiseconds: ids have times rounded or cut short, and 4.35 can give 434
 
 
