@@ -1,7 +1,9 @@
 """Model settings: a YAML file or a name from `conf/`, checked against the family's schema."""
 
 import difflib
+import os
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -18,6 +20,8 @@ Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 AboveZero = Annotated[float, msgspec.Meta(gt=0)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
+MAX_VALUES, MAX_DEPTH = 100_000, 20  # of YAML, with its aliases written out
+
 _PACKAGE = Path(__file__).parent
 # Where conf/, egs/ and utils/ are: inside an installed package, or beside it in a checkout.
 SHARE = _PACKAGE / "share" if (_PACKAGE / "share").is_dir() else _PACKAGE.parent
@@ -32,12 +36,38 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
 
 def parse_yaml(text: str, where: object) -> Any:
     try:
-        return yaml.safe_load(text.expandtabs(2))
+        text = text.expandtabs(2)
+        _check_nodes(yaml.compose(text, yaml.SafeLoader), where)
+        return yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{where}:{line}: not valid YAML: {error.problem}.") from None
     except yaml.YAMLError:
         raise InputError(f"{where}: not valid YAML. Save it as plain UTF-8 text.") from None
+    except (ValueError, LookupError, AttributeError, RecursionError) as error:  # PyYAML leaks them
+        raise InputError(f"{where}: not valid YAML ({error}). Put text in quotes.") from None
+
+
+def _check_nodes(root: yaml.Node | None, where: object) -> None:
+    """No key twice, of which YAML would keep the last; and no aliases that grow without end."""
+    nodes = [(root, 0)]
+    for node, depth in nodes:
+        if not isinstance(node, yaml.CollectionNode):
+            continue
+        if len(nodes) > MAX_VALUES or depth > MAX_DEPTH:
+            raise InputError(
+                f"{where}:{node.start_mark.line + 1}: over {MAX_VALUES:,} values or {MAX_DEPTH} "
+                "levels. Check the aliases."
+            )
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            keys: dict[str, yaml.Node] = {}
+            for key, _ in node.value:
+                if key.id == "scalar" and keys.setdefault(key.value, key) is not key:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"{where}:{line}: '{key.value}' is set twice. Remove one.")
+            children = chain.from_iterable(node.value)
+        nodes += ((child, depth + 1) for child in children)
 
 
 def read_settings(conf: PathLike, size: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,7 +80,7 @@ def read_settings(conf: PathLike, size: str, overrides: Mapping[str, Any]) -> di
         settings = _merge(settings, value)
     for key, part in settings.items():  # a model inside this one may have a base of its own
         if isinstance(part, dict) and "base" in part:
-            base = _inherit(_locate(str(part.pop("base")), path.parent), ())
+            base = _inherit(_locate(str(part.pop("base")), path.parent, f"{path}, {key}: "), ())
             base.pop("family", None)
             settings[key] = _merge(_sized(base, size, conf), part)
     return settings
@@ -78,12 +108,12 @@ def unknown(kind: str, name: object, known: list[str]) -> str:
     return f"unknown {kind} '{name}'. {advice}"
 
 
-def _locate(conf: PathLike, beside: Path = Path()) -> Path:
-    if (beside / conf).is_file():
+def _locate(conf: PathLike, beside: Path = Path(), where: str = "") -> Path:
+    if os.path.isfile(beside / conf):  # noqa: PTH113, since Path's raises for too long a name
         return beside / conf
     named = {path.stem: path for path in sorted(SHARE.glob("conf/*.yaml"))}
     if str(conf) not in named:
-        raise InputError(f"No such file, and {unknown('model', conf, list(named))}")
+        raise InputError(f"{where}No such file, and {unknown('model', conf, list(named))}")
     return named[str(conf)]
 
 
@@ -93,7 +123,7 @@ def _inherit(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     settings = read_yaml(path)
     if "base" not in settings:
         return settings
-    base = _locate(str(settings.pop("base")), path.parent)
+    base = _locate(str(settings.pop("base")), path.parent, f"{path}, base: ")
     return _merge(_inherit(base, (*children, path.resolve())), settings)
 
 

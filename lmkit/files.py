@@ -1,6 +1,7 @@
 """Opening users' files: any compression, UTF-8 with or without a BOM, any line ending."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +14,18 @@ from xopen import xopen
 
 from lmkit.errors import InputError
 
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
 PathLike = str | os.PathLike[str]
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE = 1 << 26  # characters
+MAX_TEXT = (1 << 31) - 1  # bytes that are parsed in one piece: positions in them are int32
 _BLOCK = 1 << 22
-_DAMAGE: Any = (EOFError, OSError, LZMAError, zlib.error, isal_zlib.error)
+_DAMAGE: Any = (EOFError, OSError, LZMAError, ZstdError, zlib.error, isal_zlib.error)
 
 
 def bare(path: PathLike) -> Path:
@@ -86,7 +93,16 @@ def read_blocks(path: PathLike) -> Iterator[tuple[int, bytes]]:
 
 def read_text(path: PathLike) -> bytes:
     """A whole text file, as valid UTF-8 with plain line ends."""
-    return b"".join(block for _, block in read_blocks(path))
+    blocks, size = [], 0
+    for _, block in read_blocks(path):
+        blocks.append(block)
+        check_size(size := size + len(block), path)
+    return b"".join(blocks)
+
+
+def check_size(size: int, where: object) -> None:
+    if size >= MAX_TEXT:
+        raise InputError(f"{where} has over {MAX_TEXT:,} bytes of text. Split or prune it.")
 
 
 def read_lines(path: PathLike) -> Iterator[tuple[int, bytes]]:
@@ -101,6 +117,11 @@ def read_fields(path: PathLike) -> Iterator[tuple[int, list[str]]]:
     """Numbered non-blank lines, split into fields."""
     for number, line in read_lines(path):
         yield number, split_words(line)
+
+
+def is_count(text: str) -> bool:
+    """Whether it is a whole number that fits 64 bits."""
+    return text.isdecimal() and len(text) < 19
 
 
 def split_words(text: bytes) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lmkit.errors import InputError, examples
-from lmkit.files import bare
+from lmkit.files import bare, suffix
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import ACOUSTIC
 from lmkit.hyps.nbest import NBest, in_table
@@ -83,7 +83,7 @@ def write_manifest(hyps: Hypotheses, path: Path) -> None:
         segment["text"] = " ".join(text[segment["id"]])
         segment.pop("alignment", None)  # of the old text
     lines = [json.dumps(entry, ensure_ascii=False) for _, entry in entries]
-    write_lines(path, lines if bare(path).suffix == ".jsonl" else ["[", ",\n".join(lines), "]"])
+    write_lines(path, lines if suffix(path) == ".jsonl" else ["[", ",\n".join(lines), "]"])
 
 
 def _check_same(ours: Collection[str], theirs: Collection[str], hyps: Hypotheses) -> None:

@@ -1,6 +1,5 @@
 """Files of `key value` lines that together describe hypotheses, as Kaldi and ESPnet keep them."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +9,7 @@ import numpy as np
 from lmkit.arrays import Floats, Ints, owners
 from lmkit.errors import InputError
 from lmkit.files import ends_mid_line
+from lmkit.hyps.features import MAX_SCORE
 from lmkit.hyps.nbest import NBest
 from lmkit.text.transcripts import Transcripts, read_transcripts
 from lmkit.text.vocabulary import WordIndex
@@ -63,7 +63,7 @@ def ranked_keys(lists: NBest) -> list[str]:
 
 def to_score(text: str, where: object) -> float:
     try:
-        if math.isfinite(value := float(text)):
+        if abs(value := float(text)) <= MAX_SCORE:
             return value
     except ValueError:
         pass

@@ -15,6 +15,7 @@ TOTAL = "total"  # the first pass's own ranking, where its weights are not known
 RESERVED = (ACOUSTIC, GRAPH, LM, WORDS, UNKS, TOTAL)
 
 KALDI_LM_SCALE = 10.0
+MAX_SCORE = 1e30  # in size; sums of such scores stay finite in single precision
 
 Scores = dict[str, Floats]
 Weights = dict[str, float]

@@ -1,6 +1,7 @@
 """Reading Kaldi lattices: archives, scp files and decode directories."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from lmkit.errors import InputError
-from lmkit.files import bare, read_bytes, read_fields, read_lines
+from lmkit.files import check_size, is_count, read_bytes, read_fields, read_lines, suffix
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
@@ -51,7 +52,7 @@ def archive_parts(path: Path) -> list[Part]:
 
 def scp_parts(path: Path, whatever_its_name: bool = False) -> list[Part]:
     """A part for each archive, unless the entries go back and forth between them."""
-    if not path.is_file() or not (whatever_its_name or bare(path).suffix == ".scp"):
+    if not path.is_file() or not (whatever_its_name or suffix(path) == ".scp"):
         return []
     entries, reader = list(_scp_entries(path)), _Reader()
     runs = [list(run) for _, run in groupby(entries, key=lambda entry: entry[1])]
@@ -79,15 +80,22 @@ def check_jobs(directory: Path, found: list[int], name: str) -> None:
 
 def _scp_entries(path: Path) -> Iterator[_Entry]:
     """A relative path may also start from the scp file's directory."""
+
+    @lru_cache(None)
+    def find(text: str) -> Path | None:
+        name = os.fsdecode(text.encode())  # the same bytes in any locale
+        return next(filter(os.path.isfile, (Path(name), path.parent / name)), None)
+
     for number, line in read_lines(path):
-        entry = re.fullmatch(r"\s*(\S+)\s+(.*?[^|\s])(?::(\d+))?\s*", line.decode())
+        entry = re.fullmatch(r"\s*(\S+)\s+(.*?[^|\s])(?::(\d{1,18}))?\s*", line.decode())
         if not entry:
             raise InputError(
                 f"{path}:{number}: expected 'key archive:offset'. lmkit runs no commands: "
                 "write their output to a file with lattice-copy."
             )
-        beside = path.parent / entry[2]
-        yield entry[1], Path(entry[2]) if Path(entry[2]).exists() else beside, int(entry[3] or 0)
+        if not (archive := find(entry[2])):
+            raise InputError(f"{path}:{number}: '{entry[2][:200]}' is not a file. Check the path.")
+        yield entry[1], archive, int(entry[3] or 0)
 
 
 class _Reader:
@@ -148,6 +156,7 @@ class _Reader:
                 f"{where} is cut off: no empty line ends it. "
                 "Copy the archive again or, if it is whole, add that line."
             )
+        check_size(end.start() - at, where)
         fields = Fields.of(data[at : end.start()], self._line)
         graph, compact, labels = kaldi_text.parse(fields, self.frame, path)
         self._spelled |= not all(map(str.isdecimal, labels))
@@ -161,6 +170,6 @@ class _Reader:
 
 def _read_count(path: Path) -> int:
     match [word for _, fields in read_fields(path) for word in fields]:
-        case [count] if count.isdecimal():
+        case [count] if is_count(count):
             return int(count)
     raise InputError(f"{path}: expected one whole number.")

@@ -40,7 +40,8 @@ def write_scp(hyps: Hypotheses, path: Path) -> None:
     archive = path.with_name(f"{path.name}.ark")
     write_words(hyps, path)
     offsets = _write(archive, hyps.lattices(), True, True)
-    write_lines(path, (f"{utt} {archive.absolute()}:{at}" for utt, at in offsets.items()))
+    name = bytes(archive.absolute()).decode(errors="surrogateescape")  # the same in any locale
+    write_lines(path, (f"{utt} {name}:{at}" for utt, at in offsets.items()))
 
 
 def write_words(hyps: Hypotheses, path: Path) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from lmkit.arrays import Bools, Floats, Ints, Ragged, offsets_of, owners, row_sums
 from lmkit.errors import InputError
 from lmkit.hyps import search
-from lmkit.hyps.features import WORDS, Scores, Weights, weighted
+from lmkit.hyps.features import MAX_SCORE, WORDS, Scores, Weights, weighted
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
@@ -94,8 +94,11 @@ class Lattices:
             )
         word = np.where(graph.dst == FINAL, END, graph.word).astype(np.int32)[kept]
         scores = {name: values[kept] for name, values in graph.scores.items()}
-        if not all(np.isfinite(values).all() for values in scores.values()):
-            raise InputError(f"{where} has a score that is not a finite number. Make it again.")
+        if not all(abs(values).max() <= MAX_SCORE for values in scores.values()):
+            raise InputError(
+                f"{where} has a score that is not a finite number within {MAX_SCORE:g} of 0. "
+                "Make it again."
+            )
         scores[WORDS] = (word > EPSILON).astype(np.float32)
         starts = np.array([0, len(arcs) - 1])
         return cls([utt], words, starts, arcs, targets, word, scores, weights, kept, graph.timing)

@@ -19,9 +19,9 @@ from lmkit.hyps.parts import Part, text_start
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
 from lmkit.text.sentences import Sentences
-from lmkit.text.transcripts import read_json
+from lmkit.text.transcripts import is_id, read_json
 
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*("(\\.|[^"\\])*"\s*:\s*\{|\})')
+_START = re.compile(rb'\{\s*("(\\.|[^"\\])*"\s*:\s*\{|\})')
 
 
 def parts(path: Path) -> list[Part]:
@@ -46,7 +46,7 @@ def _rows(path: Path, utt: str, entry: Any) -> list[tuple[str, str, float]]:
             rows.append((utt, text.encode().decode(), to_score(score, f"{where}, {key}")))
     except (AttributeError, KeyError, TypeError, ValueError):
         rows = []
-    if not rows or len(utt.split()) != 1:
+    if not rows or not is_id(utt):
         raise InputError(
             f"{where}: expected an id with no spaces and, as in mlm-scoring, hyp_1, hyp_2 and so "
             "on, each with a 'score' and a 'text'."

@@ -1,5 +1,6 @@
 """Hypotheses on disk come in parts that can be read alone, and a shard takes some of them."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ class Part:
 def text_start(path: Path) -> bytes:
     """Enough of a file to tell its format by; nothing for a directory or a binary archive."""
     start = read_bytes(path, 1 << 14) if path.is_file() else b""
-    return b"" if MAGIC in start else start
+    return b"" if MAGIC in start else start.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
 def files_under(directory: Path, suffixes: Sequence[str]) -> list[Path]:

@@ -12,9 +12,9 @@ import numpy as np
 from lmkit.arrays import Bools, Bytes, Floats, Ints, owners
 from lmkit.compiled import kernel
 from lmkit.errors import InputError
-from lmkit.files import bare, read_text
+from lmkit.files import bare, read_text, suffix
 from lmkit.hyps.collection import Batch
-from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, WORDS, Scores
+from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, MAX_SCORE, WORDS, Scores
 from lmkit.hyps.lattice import Graph, Lattices
 from lmkit.hyps.parts import Part, files_under, text_start
 from lmkit.hyps.search import FINAL
@@ -22,6 +22,7 @@ from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import EPSILON, WordTable
 from lmkit.text.spans import Fields, intern, numbers
 
+MAX_SECONDS = 36_000  # of a link
 SUFFIXES = (".slf", ".lat", ".htk")
 NON_WORD = re.compile(
     r"|!NULL|</?s>|!ENTER|!EXIT|!SENT_START|!SENT_END|<sil>|<eps>|\[SPEECH\]|\[NOISE\]|\+\+.*\+\+"
@@ -38,7 +39,7 @@ def parts(path: Path) -> list[Part]:
         files = files_under(path, SUFFIXES)
     else:
         start = text_start(path)
-        files = [path] if start and (bare(path).suffix == ".slf" or _HEADER.search(start)) else []
+        files = [path] if start and (suffix(path) == ".slf" or _HEADER.search(start)) else []
     return [Part([file], partial(_read, file)) for file in files]
 
 
@@ -79,6 +80,8 @@ def read_lattice(path: Path, table: WordTable) -> Lattices:
     ids = _word_ids(path, set(labels["W"]), table)
     word = np.array([ids[label] for label in labels["W"]], np.int32)
     seconds = np.where(dst == FINAL, 0.0, times[dst] - times[src])
+    if seconds.max() > MAX_SECONDS:
+        raise InputError(f"{path}: a link lasts over {MAX_SECONDS:,} s. Give t= in seconds.")
 
     scores, weights = _scores(file, header, links)
     filler = (word == EPSILON) & (labels["W"] != "") & (labels["W"] != "!NULL")
@@ -123,8 +126,8 @@ class _File:
         at, spans = self._column(lines, names)
         values = np.full(len(lines), default)
         values[at] = found = numbers(self.fields.data, spans)
-        if not np.isfinite(found).all():
-            self.fail(at[np.isfinite(found).argmin()], f"{names.split()[0]}= is not a number")
+        if not (good := abs(found) <= MAX_SCORE).all():
+            self.fail(at[good.argmin()], f"{names.split()[0]}= is not a number, or is too large")
         return values[lines]
 
     def strings(self, lines: Bools, names: str) -> np.ndarray:
@@ -191,7 +194,7 @@ def _scores(file: _File, header: Bools, links: Bools) -> tuple[Scores, dict[str,
         return np.append(values * unit if base else np.log(values.clip(1e-300)), [0.0, 0.0])
 
     lm_scale = file.setting(header, "lmscale", 1.0)
-    scale = lm_scale if lm_scale > 0 else 1.0
+    scale = lm_scale if lm_scale > 1 / MAX_SCORE else 1.0
     pronunciation = file.setting(header, "prscale", 1.0) / scale * logs("r")
     scores = {ACOUSTIC: logs("a acoustic"), GRAPH: pronunciation, LM: logs("l language")}
     weights = {

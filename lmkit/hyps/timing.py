@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lmkit.arrays import Floats, Ints, Ragged, offsets_of
+from lmkit.errors import InputError
 
 FRAME = 0.01  # seconds
+MAX_FRAMES = 1 << 30  # made up from times, for one lattice or batch of lists
 
 
 @dataclass(frozen=True)
@@ -32,4 +34,9 @@ class Timing:
         if self.transitions is not None:
             return self.transitions.take(arcs)
         offsets = offsets_of(np.rint(self.seconds[arcs].clip(0) / FRAME).astype(np.int64))
+        if offsets[-1] > MAX_FRAMES:
+            raise InputError(
+                f"The alignments would have over {MAX_FRAMES:,} frames. "
+                "Prune the lattices with --beam, or lower --nbest."
+            )
         return Ragged(np.ones(offsets[-1], np.int32), offsets)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmkit.arrays import owners
 from lmkit.errors import InputError
-from lmkit.files import bare, ends_mid_line, read_lines
+from lmkit.files import ends_mid_line, read_lines, suffix
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.columns import to_score
 from lmkit.hyps.features import (
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 def parts(path: Path) -> list[Part]:
     start = b"" if is_manifest(path) else text_start(path)  # which has "text" in its first line
-    named = start and bare(path).suffix in (".tsv", ".csv")
+    named = start and suffix(path) in (".tsv", ".csv")
     return [Part([path], partial(_read, path))] if named or _HEADER.match(start) else []
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmkit.arrays import Bools, Ints
 from lmkit.errors import InputError
-from lmkit.files import PathLike, read_fields
+from lmkit.files import PathLike, is_count, read_fields
 from lmkit.outputs import write_lines
 from lmkit.text.vocabulary import MARKS, is_graph_symbol
 
@@ -31,7 +31,7 @@ class WordTable:
     def read(cls, path: PathLike) -> "WordTable":
         by_id: dict[int, str] = {}
         for number, fields in read_fields(path):
-            if len(fields) != 2 or not fields[1].isdecimal() or int(fields[1][:12]) > MAX_ID:
+            if len(fields) != 2 or not is_count(fields[1]) or int(fields[1]) > MAX_ID:
                 raise InputError(
                     f"{path}:{number}: expected a word and its id (at most {MAX_ID:,}). "
                     "Give the words.txt of the decoding graph."

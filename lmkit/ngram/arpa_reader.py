@@ -12,7 +12,7 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike, read_blocks, read_bytes
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.tables import DuplicateNgram, Table, build_trie
-from lmkit.ngram.trie import LN10, LOG_ZERO
+from lmkit.ngram.trie import LN10, LOG_ZERO, MAX_ORDER
 from lmkit.progress import progress
 from lmkit.text.spans import Fields, intern, numbers
 from lmkit.text.vocabulary import MARKS, UNK_SPELLINGS, Vocabulary, WordIndex
@@ -26,9 +26,10 @@ _OTHER_FORMATS = {
     b"qARPA": "in IRSTLM's qARPA format. Give the ARPA file that it was built from",
     b"Trie Language Model": "a pocketsphinx binary file. Convert it with pocketsphinx_lm_convert",
 }
-_MARKER = re.compile(rb"\\(data\\|end\\|(\d+)-grams:)[ \t]*$", re.MULTILINE | re.IGNORECASE)
-_COUNT = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)", re.IGNORECASE)
+_MARKER = re.compile(rb"\\(data\\|end\\|(\d{1,9})-grams:)[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.IGNORECASE)
 _HEADER = 0
+_MAX_BACKOFF = 1e30
 
 
 class _Piece(NamedTuple):
@@ -53,6 +54,8 @@ def read_arpa(path: PathLike) -> NgramModel:
     declared = {int(order): int(count) for order, count in _COUNT.findall(header)}
     if not piece or not declared or sorted(declared) != list(range(1, len(declared) + 1)):
         raise InputError(f"{path}: expected 'ngram N=count' for orders 1, 2, ... after \\data\\.")
+    if len(declared) > MAX_ORDER:
+        raise InputError(f"{path}: the order is {len(declared):,}. Give at most {MAX_ORDER}.")
     vocab, tables = _read_sections(path, chain([piece], pieces), declared)
     try:
         return NgramModel(vocab, build_trie(vocab, tables))
@@ -104,6 +107,8 @@ def _read_sections(
                 f"{len(table.words):,}. Copy it again or, if it was edited, correct the header."
             )
     words = list(index)
+    if MARKS[1] not in index:  # the whole file may have been put in upper case
+        words = [word.lower() if word.lower() in MARKS else word for word in words]
     unigrams = [words[i] for i in tables[0].words[:, 0].tolist()]
     if MARKS[1] not in unigrams:
         raise InputError(f"{path} has no unigram for </s>, so it cannot score sentences. Add one.")
@@ -126,7 +131,7 @@ def _parse(path: PathLike, piece: _Piece, top_order: int) -> tuple[Table, list[s
     logp = numbers(fields.data, fields.at(first))
     backoff, weighted = np.zeros(len(first)), sizes == order + 2
     backoff[weighted] = numbers(fields.data, fields.at(first[weighted] + order + 1))
-    good = (weighted | (sizes == order + 1)) & (logp < 1e-3) & (backoff < np.inf)
+    good = (weighted | (sizes == order + 1)) & (logp < 1e-3) & (backoff < _MAX_BACKOFF)
     if not good.all():
         bad = int(good.argmin())
         raise InputError(
@@ -134,5 +139,8 @@ def _parse(path: PathLike, piece: _Piece, top_order: int) -> tuple[Table, list[s
             f"word(s) and an optional back-off weight, found '{fields.line(bad)[:80]}'."
         )
     ids, words = intern(fields.data, fields.at(first[:, None] + np.arange(1, order + 1)))
-    logs = (np.maximum(x * LN10, LOG_ZERO).astype(np.float32) for x in (logp.clip(max=0), backoff))
+    logs = (
+        (np.maximum(x, LOG_ZERO / LN10) * LN10).astype(np.float32)
+        for x in (logp.clip(max=0), backoff)
+    )
     return Table(ids.reshape(-1, order), *logs), words

@@ -16,6 +16,7 @@ from lmkit.errors import InputError
 from lmkit.files import read_bytes
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.tables import DuplicateNgram, Table, build_trie
+from lmkit.ngram.trie import MAX_ORDER
 from lmkit.text.vocabulary import MARKS, UNK_SPELLINGS, Vocabulary
 
 MAGIC = b"\0B<ConstArpaLm> "
@@ -43,7 +44,7 @@ def read_carpa(path: Path, words: Sequence[str]) -> NgramModel:
         tables = _tables(cells, ids, unigrams[ids] - 1, far, order)
         tables = [table._replace(words=renumber[table.words]) for table in tables]
         return NgramModel(vocab, build_trie(vocab, tables))
-    except (ValueError, IndexError, struct.error, DuplicateNgram):
+    except (ValueError, IndexError, OverflowError, struct.error, DuplicateNgram):
         raise InputError(f"{path} is cut off or damaged. Run arpa-to-const-arpa again.") from None
 
 
@@ -55,11 +56,15 @@ def _array(data: bytes, at: int, token: bytes, dtype: str) -> tuple[Ints, int]:
 
 
 def _tables(cells: Ints, ids: Ints, states: Ints, far: Ints, order: int) -> list[Table]:
-    floats = cells.view("<f4")
+    if not 1 <= order <= MAX_ORDER:
+        raise ValueError
+    floats, room = cells.view("<f4"), len(cells) // 2  # for children: no two states share any
     words = ids[:, None].astype(np.int32)
     tables = [Table(words, floats[states], floats[states + 1])]
     for _ in range(1, order):
         sizes = cells[states + 2]
+        if sizes.min(initial=0) < 0 or (room := room - sizes.sum()) < 0:
+            raise ValueError
         parent = np.repeat(np.arange(len(states)), sizes)
         slots = states[parent] + 3 + 2 * ranges(np.zeros_like(sizes), sizes)
         words, pointers = np.column_stack([words[parent], cells[slots]]), cells[slots + 1]
@@ -71,4 +76,6 @@ def _tables(cells: Ints, ids: Ints, states: Ints, far: Ints, order: int) -> list
         table.logp[inner], table.backoff[inner] = floats[states], floats[states + 1]
         tables.append(table)
         words = words[inner]
+    if not all((table.logp < np.inf).all() and (table.backoff < np.inf).all() for table in tables):
+        raise ValueError
     return tables

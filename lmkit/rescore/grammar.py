@@ -129,7 +129,10 @@ def _read_fst(path: Path) -> tuple[int, Floats, Ints, Ints]:
         arcs = cells[ranges(heads + 3, 4 * sizes)].reshape(-1, 4)
     if not ((arcs[:, 3] >= 0) & (arcs[:, 3] < header.states)).all():
         raise ValueError
-    return header.start, cells[heads].view("<f4"), sizes, arcs
+    final, cost = cells[heads].view("<f4"), arcs.view("<f4")[:, 2]
+    if sizes.min() < 0 or not ((final > -np.inf).all() and (cost > -np.inf).all()):
+        raise ValueError
+    return header.start, final, sizes, arcs
 
 
 @kernel

@@ -1,20 +1,28 @@
 """Words by utterance id: `utt-id words` files, Kaldi data directories and lhotse manifests."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from lmkit.errors import InputError
-from lmkit.files import PathLike, bare, read_fields, read_lines, read_text, split_words
+from lmkit.files import PathLike, read_fields, read_lines, read_text, split_words, suffix
 from lmkit.outputs import write_lines
 
 Transcripts = dict[str, list[str]]
 
+_ID = re.compile(r"[^\s\0\ud800-\udfff]+")
+
+
+def is_id(text: str) -> bool:
+    """Whether a string from JSON can start a line of a UTF-8 file."""
+    return bool(_ID.fullmatch(text))
+
 
 def is_manifest(path: PathLike) -> bool:
-    return bare(path).suffix in (".json", ".jsonl")
+    return suffix(path) in (".json", ".jsonl")
 
 
 def text_file(path: PathLike) -> Path:
@@ -62,7 +70,7 @@ def read_json(path: Path) -> Any:
 
 def manifest_entries(path: Path) -> Iterator[tuple[str, Any]]:
     """Each with its place, for messages. As plain JSON, since lhotse would import torch."""
-    if bare(path).suffix == ".jsonl":
+    if suffix(path) == ".jsonl":
         return ((f"{path}:{n}", _parse(line, path, n)) for n, line in read_lines(path))
     entries = read_json(path)
     if isinstance(entries, dict):  # mlm-scoring's lists hold their references
@@ -83,7 +91,7 @@ def supervisions(entry: Any, where: str) -> list[dict[str, Any]]:
             return [found for segment in segments for found in supervisions(segment, where)]
         case {"type": "PaddingCut"}:
             return []
-        case {"id": str(utt)} if len(utt.split()) == 1 and "sources" not in entry:
+        case {"id": str(utt)} if is_id(utt) and "sources" not in entry:
             return [entry]
     raise InputError(f"{where}: expected a lhotse supervision or cut, with no space in its 'id'.")
 
