@@ -56,10 +56,13 @@ class _Reader:
 
         content = self.content or load(self.path)
         try:
-            graphs = list(self._graphs(content, table))
             scale = float(content.get(LM_SCALE, 1.0))
             if not 0 < scale < np.inf:
                 raise ValueError(f"its {LM_SCALE} is {scale}")
+            with np.errstate(all="ignore"):  # `Lattices.of` names scores that are out of range
+                graphs = list(self._graphs(content, table))
+                for graph in graphs:
+                    graph.scores[ACOUSTIC] *= scale
             utts = self._utts(content.get(UTTS), len(graphs))
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(
@@ -67,7 +70,6 @@ class _Reader:
                 "with torch.save(fsa.as_dict(), path)."
             ) from None
         for utt, graph in zip(utts, graphs):
-            graph.scores[ACOUSTIC] *= scale
             weights = standard_weights(graph.scores, scale)
             yield Lattices.of(utt, graph, table.words, weights, f"{self.path}: lattice '{utt}'")
 
