@@ -3,13 +3,14 @@
 import inspect
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lmkit.errors import InputError
 from lmkit.threads import is_leader
@@ -18,6 +19,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _FILE = ".lmkit.lock"
+_POLL = 0.05  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +36,12 @@ def locked(directory: Path) -> Iterator[None]:
         yield
         return
     made = [path for path in (directory, *directory.parents) if not path.exists()]
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
+    if not _take(lock):
         if "TORCHELASTIC_RUN_ID" in os.environ:  # its other processes would not wait with this one
-            raise InputError(f"Another run is writing {directory}. Let it end first.") from None
+            raise InputError(f"Another run is writing {directory}. Let it end first.")
         log.warning("Another run is writing %s; waiting for it", directory)
-        lock.acquire()
+        while not _take(lock):
+            time.sleep(_POLL)
     try:
         yield
     finally:
@@ -49,6 +50,16 @@ def locked(directory: Path) -> Iterator[None]:
         with suppress(OSError):
             for path in made:
                 path.rmdir()
+
+
+def _take(lock: BaseFileLock) -> bool:
+    """Each try makes the directory, which a run that fails may remove at any moment."""
+    with suppress(Timeout):
+        try:
+            lock.acquire(blocking=False)
+        except FileNotFoundError:
+            lock.acquire(blocking=False)
+    return lock.is_locked
 
 
 def locks_out(verb: Callable[P, R]) -> Callable[P, R]:

@@ -199,6 +199,11 @@ def test_a_second_run_waits_for_the_first_to_end_or_die(holder, monkeypatch):
     assert exit_code(holder) == -signal.SIGKILL
 
 
+def test_a_second_run_goes_on_when_the_first_fails_and_removes_the_directory(holder, monkeypatch):
+    monkeypatch.setattr(locks.time, "sleep", lambda _: shutil.rmtree("out"))
+    assert lmkit.train("kn3", "a.txt", "out").order == 3
+
+
 def test_torchrun_does_not_wait(holder, monkeypatch):
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "1")
     monkeypatch.setenv("RANK", "0")
