@@ -11,7 +11,7 @@ from lmkit.text.selection import VocabularyConfig
 class NetworkConfig(Struct, kw_only=True):
     cell: Literal["sigmoid", "lstm", "gru"] = "sigmoid"
     hidden: Positive = 512
-    layers: Positive = 1
+    layers: Annotated[int, Meta(ge=1, le=1000)] = 1
     dropout: Fraction = 0.0
     init: AboveZero = 0.1  # weights start uniform within this of zero
     bias: bool = False  # on the output layer

@@ -111,6 +111,6 @@ class RandomField:
         cls, vocab: Vocabulary, potential: Potential, facts: Mapping[str, Any]
     ) -> "RandomField":
         prior, log_norms = np.array([facts["length_prior"], facts["log_norms"]], np.float64)
-        if not np.isfinite([prior, log_norms]).all():
-            raise ValueError("its length prior or normalisers are not numbers")
+        if not np.isfinite([prior, log_norms]).all() or prior.min() <= 0:
+            raise ValueError("its length prior or normalisers are out of range")
         return cls(vocab, potential, Lengths(prior), log_norms, facts["estimator"])

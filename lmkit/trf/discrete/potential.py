@@ -14,6 +14,7 @@ from lmkit.arrays import Floats, Ints, Ragged, row_sums
 from lmkit.outputs import digest
 from lmkit.threads import imap
 from lmkit.trf.discrete.features import Features
+from lmkit.trf.discrete.patterns import PATTERN, SLOTS
 from lmkit.trf.discrete.sampler import Target, walk
 
 _FILE = "features.safetensors"
@@ -71,6 +72,8 @@ class LinearPotential:
         features = Features(facts["patterns"], instances, arrays["classes"])
         if (len(features), len(features.class_of)) != (len(arrays["weights"]), words):
             raise ValueError("its files do not belong together")
+        if any(instances[w[PATTERN]].shape[1] != w[SLOTS] for w in features.windows):
+            raise ValueError("its patterns do not fit its features")
         return cls(features, arrays["weights"], arrays["unigram"])
 
 
