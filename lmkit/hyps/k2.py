@@ -16,7 +16,7 @@ from lmkit.arrays import Ints, Ragged, offsets_of, owners
 from lmkit.errors import InputError
 from lmkit.files import bare, read_fields
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.features import ACOUSTIC, GRAPH, Scores, standard_weights
+from lmkit.hyps.features import ACOUSTIC, GRAPH, MAX_SCORE, Scores, standard_weights
 from lmkit.hyps.kaldi_writer import as_graph, write_words
 from lmkit.hyps.lattice import Graph, Lattices
 from lmkit.hyps.parts import Part, files_under, text_start
@@ -57,7 +57,7 @@ class _Reader:
         content = self.content or load(self.path)
         try:
             scale = float(content.get(LM_SCALE, 1.0))
-            if not 0 < scale < np.inf:
+            if not 1 / MAX_SCORE < scale < MAX_SCORE:
                 raise ValueError(f"its {LM_SCALE} is {scale}")
             with np.errstate(all="ignore"):  # `Lattices.of` names scores that are out of range
                 graphs = list(self._graphs(content, table))

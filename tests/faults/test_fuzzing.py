@@ -9,6 +9,7 @@ import os
 import random
 import re
 import struct
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,9 @@ def fuzz(files, use):
 
 
 def files_in(directory):
-    return sorted(filter(Path.is_file, Path(directory).rglob("*")))
+    """But for those with timings, which no reader needs and which would make runs differ."""
+    files = filter(Path.is_file, Path(directory).rglob("*"))
+    return sorted(file for file in files if file.name not in ("cost.json", "curve.jsonl"))
 
 
 @pytest.mark.parametrize(
@@ -93,6 +96,8 @@ def test_hypotheses(form, request):
     given = Path("given", FORMATS[form].file_name or "")
     lists = form in ("kaldi-nbest", "espnet", "wsj92", "mlm", "tsv")
     lmkit.convert("lat", given, form, nbest=3 if lists else None)
+    if form == "kaldi-scp":
+        write(given, given.read_text().replace(f"{Path.cwd()}/", ""))
 
     def use():
         hyps = Source.find(given, single=form == "kaldi-ints").read()
@@ -158,7 +163,7 @@ def test_model_directories(family):
     write("given/lmkit.json", json.dumps(record | {"source": {}}, indent=0))
 
     def use():  # a changed weight is just another model
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             assert len(lmkit.score("given", random_sentences(1, 20, 6), device="cpu")) == 20
 
     fuzz([*files_in("given"), *["given/lmkit.json"] * 4], use)
