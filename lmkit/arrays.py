@@ -40,6 +40,14 @@ def row_sums(values: NDArray[Any], offsets: Ints) -> Floats:
     return sums
 
 
+def grown(array: np.ndarray, used: int, rows: np.ndarray) -> np.ndarray:
+    """The array with `rows` placed after its first `used`, in a larger one if need be."""
+    if used + len(rows) > len(array):
+        array = np.resize(array, (2 * (used + len(rows)), *array.shape[1:]))
+    array[used : used + len(rows)] = rows
+    return array
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Rows of int32: row `i` is `values[offsets[i]:offsets[i + 1]]`."""

@@ -13,7 +13,7 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.metrics.perplexity import Perplexity
 from lmkit.outputs import OutputDir, digest
-from lmkit.scorers import StateTable, StepScorer
+from lmkit.scorers import END, StateTable, StepScorer
 from lmkit.text.sentences import Sentences, read_sentences
 from lmkit.text.transcripts import text_file
 from lmkit.text.vocabulary import UNK, Vocabulary
@@ -47,6 +47,10 @@ class Mixture(StepScorer):
     @property
     def finite(self) -> bool:
         return all(model.finite for model in self.models)
+
+    @property
+    def carries(self) -> bool:
+        return any(model.carries for model in self.models)
 
     def resolve(self, words: Sequence[str]) -> tuple[list[str], Floats]:
         """The words as the mixture spells them; and [models, words], -inf where a model lacks a
@@ -89,13 +93,16 @@ class MixtureStepper:
         words, handicaps = mixture.resolve(words)
         self.steppers = [model.stepper(words) for model in mixture.models]
         self.handicaps = np.pad(handicaps, ((0, 0), (0, 1)))  # none for END
+        self.forgetful = np.array([not model.carries for model in mixture.models])
         self.table = StateTable([stepper.start for stepper in self.steppers])
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         own = self.table.rows[states].T
-        scores, after = zip(*(part.advance(s, words) for part, s in zip(self.steppers, own)))
+        scores, following = zip(*(part.advance(s, words) for part, s in zip(self.steppers, own)))
+        restarts = (words == END)[:, None] & self.forgetful
+        after = np.where(restarts, self.table.rows[self.start], np.column_stack(following))
         mixed = self.mixture.combine(np.array(scores) + self.handicaps[:, words])
-        return mixed, self.table.states(np.column_stack(after))
+        return mixed, self.table.states(after)
 
     def vectors(self, states: Ints) -> Floats:
         own = self.table.rows[states].T

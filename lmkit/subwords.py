@@ -9,7 +9,7 @@ import numpy as np
 
 from lmkit import models
 from lmkit.arrays import Floats, Ints, Ragged, offsets_of, row_sums
-from lmkit.scorers import END, GlobalScorer, SentenceScorer, Stepper, StepScorer
+from lmkit.scorers import END, GlobalScorer, SentenceScorer, Stepper, StepScorer, walk
 from lmkit.text.sentences import Sentences
 from lmkit.text.subwords import OpenVocabulary
 
@@ -48,6 +48,10 @@ class SpeltSteps(Spelt, StepScorer):
     def finite(self) -> bool:
         return self.inner.finite
 
+    @property
+    def carries(self) -> bool:
+        return self.inner.carries
+
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         text, sizes = self.units.split(sentences)
         tokens = offsets_of(np.insert(sizes, sentences.rows.offsets[1:], 1))
@@ -64,18 +68,11 @@ class _WordStepper:
     spellings: Ragged  # of each word, then of END
 
     @property
-    def start(self) -> int:
+    def start(self) -> int | Ints:
         return self.inner.start
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        spellings = self.spellings.take(words % len(self.spellings))
-        scores, states, lengths = np.zeros(len(words)), states.astype(np.int64), spellings.lengths
-        for step in range(lengths.max(initial=0)):
-            going = np.flatnonzero(lengths > step)
-            units = spellings.values[spellings.offsets[going] + step]
-            own, states[going] = self.inner.advance(states[going], units)
-            scores[going] += own
-        return scores, states
+        return walk(self.inner, self.spellings.take(words % len(self.spellings)), states)
 
     def vectors(self, states: Ints) -> Floats:
         return self.inner.vectors(states)

@@ -178,21 +178,41 @@ def random_network(words=12, seed=0, **settings):
 
     torch.manual_seed(seed)
     vocab = Vocabulary.of(f"w{i}" for i in range(words))
-    config = NetworkConfig(**{"hidden": 6, "init": 1.0} | settings)
+    config = NetworkConfig(**{"hidden": 6, "init": 1.0, "heads": 2, "window": 5} | settings)
     outputs = assign_outputs(np.arange(len(vocab))[::-1], config.shortlist)
     return NeuralModel(vocab, Network(config, outputs))
 
 
 def plain_token_scores(model, sentences, carry=False):
-    """A recurrent model's scores from its equations, a word at a time, in double precision."""
+    """A network's scores from its equations, a word at a time, in double precision."""
     import numpy as np
 
     config, vocab = model.network.config, model.vocab
     w = {k.split(".rnn.")[-1]: v.double().numpy() for k, v in model.network.state_dict().items()}
     outputs, state, scores = model.network.outputs.tolist(), None, []
+    attends = config.cell == "transformer"
 
     def sigmoid(x):
         return 1 / (1 + np.exp(-x))
+
+    def norm(x):
+        return (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+
+    def attend(x, layer):
+        def affine(name, x):
+            name = f"cells.layers.{layer}.{name}"
+            return w[f"{name}.weight"] @ x + w[f"{name}.bias"]
+
+        x = x if layer else norm(x)
+        query, key, value = affine("project", norm(x)).reshape(3, config.heads, -1)
+        state[layer] = [(key, value), *state[layer]][: config.window + 1]
+        keys, values = map(np.array, zip(*state[layer]))
+        slopes = 2.0 ** np.linspace(0, -6, config.heads) * np.arange(len(keys))[:, None]
+        bias = 8 * w[f"cells.layers.{layer}.by_distance"].T[: len(keys)] - slopes
+        weights = np.exp((keys * query).sum(2) / np.sqrt(query.shape[1]) + bias)
+        x = x + affine("gather", ((weights / weights.sum(0))[..., None] * values).sum(0).ravel())
+        x = x + affine("narrow", affine("widen", norm(x)).clip(0))
+        return x if layer < config.layers - 1 else norm(x) / 4
 
     def step(x, layer):
         h = state[layer]
@@ -212,7 +232,8 @@ def plain_token_scores(model, sentences, carry=False):
         return sigmoid(o) * np.tanh(cell)
 
     for words in sentences.tolist():
-        state = state if carry and state is not None else w["initial"][:, 0].copy()
+        if state is None or not carry:
+            state = [[]] * config.layers if attends else w["initial"][:, 0].copy()
         ids = [vocab.index.get(word, 0) for word in ("<s>", *words, "</s>")]
         for previous, word in pairwise(ids):
             x = (
@@ -221,7 +242,10 @@ def plain_token_scores(model, sentences, carry=False):
                 else w["embedding"][previous]
             )
             for layer in range(config.layers):
-                x = state[layer] = step(x, layer)
+                if attends:
+                    x = attend(x, layer)
+                else:
+                    x = state[layer] = step(x, layer)
             logits = w["weight"] @ (np.append(x, 1) if config.bias else x)
             sharers = (outputs[:1] + outputs[2:]).count(outputs[word])
             scores.append(logits[outputs[word]] - np.log(np.exp(logits).sum() * sharers))

@@ -32,7 +32,13 @@ export PYTHONUNBUFFERED=1 ${nj:+LMKIT_THREADS=$nj}
 read -ra launcher <<<"${cmd:-${train_cmd:?}}"
 if [[ -f $recipe/${launcher[0]} ]]; then launcher[0]=$recipe/${launcher[0]}; fi
 gpus=$((ngpu > 0)) # for any job but training
-read -ra rows <<<"$models"
+declare -A pretrained # hf:OWNER/NAME in --models goes by NAME in rows and directories
+named=$models
+while [[ $named =~ hf:[^+[:space:]]+ ]]; do
+  name=$(basename -- "${BASH_REMATCH[0]#hf:}")
+  pretrained[$name]=${BASH_REMATCH[0]} named=${named/"${BASH_REMATCH[0]}"/$name}
+done
+read -ra rows <<<"$named"
 
 if [[ -z $work ]]; then work=$(dirname "$0"); fi
 work=${work%/}/ && work=${work#./} && work=${work#"$PWD"/}

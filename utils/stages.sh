@@ -64,22 +64,46 @@ train_model() {
     --train "$data/lm/$(training_text "$1").txt" --dev "$data/lm/valid.txt" --out "$exp/$1"
 }
 
+# split_row ROW: sets `parts` to its models, `mixture` to them joined, and `extras` to the options
+# of lmkit rescore that +context and +mbr stand for.
+split_row() {
+  local part
+  parts=() extras=()
+  for part in ${1//+/ }; do
+    case $part in
+      context) extras+=(--context carry) ;;
+      mbr) extras+=(--mbr) ;;
+      *) parts+=("$part") ;;
+    esac
+  done
+  mixture=$(IFS=+ && echo "${parts[*]}")
+}
+
+# combinations: the distinct rows, less any +context and +mbr.
+combinations() {
+  local row parts mixture extras
+  for row in "${rows[@]}"; do split_row "$row" && echo "$mixture"; done | awk '!seen[$0]++'
+}
+
 # train_models ngram|neural|trf: each such model in --models, alone or as part of a row.
 train_models() {
   local name names=()
-  for name in $(printf '%s\n' "${rows[@]}" | tr + '\n' | awk '!seen[$0]++'); do
+  for name in $(combinations | tr + '\n' | awk '!seen[$0]++'); do
+    if [[ ${pretrained[$name]-} ]]; then continue; fi
     families[$name]=${families[$name]:-$(lmkit config "$(conf "$name")" --key family)}
     if [[ ${families[$name]%%-*} == "$1" ]]; then names+=("$name"); fi
   done
   each train_model "${names[@]}"
 }
 
-# whole_sentences ROW: whether a part of it is a random field or a backward model.
+# whole_sentences ROW: whether a part of it is a random field, a backward model or pretrained.
 whole_sentences() {
-  local parts
-  IFS=+ read -ra parts <<<"$1"
-  parts=("${parts[@]/#/"$exp"/}")
-  grep -qsE '"family": "(trf-|backward)' "${parts[@]/%//lmkit.json}"
+  local part
+  for part in ${1//+/ }; do
+    if [[ ${pretrained[$part]-} ]]; then return; fi
+    if grep -qsE '"family": "(trf-|backward)' "$exp/$part/lmkit.json"; then return; fi
+  done
+  return 1
 }
 
 # mix_model A+B: with weights fitted on the held-out text.
@@ -93,7 +117,7 @@ mix_model() {
 # to mix, so the parts of a row with one are separate features in rescoring.
 mix_models() {
   local name names=()
-  for name in "${rows[@]}"; do
+  for name in $(combinations); do
     if [[ $name == *+* ]] && ! whole_sentences "$name"; then names+=("$name"); fi
   done
   each mix_model "${names[@]}"
@@ -101,12 +125,15 @@ mix_models() {
 
 # rescore_command ROW SET: sets `command` and `out`, for rescore_sets and with its variables.
 rescore_command() {
-  local part parts=("$1")
+  local part parts mixture extras segments
   command=(lmkit rescore "$(imported "$from/$2")" "${spelling[@]}") out=$exp/$1/decode_$2
   if [[ $1 == first_pass ]]; then return; fi
-  if whole_sentences "$1"; then IFS=+ read -ra parts <<<"$1"; fi
-  command+=("${options[@]}")
-  for part in "${parts[@]}"; do command+=(--lm "$exp/$part"); done
+  split_row "$1"
+  if ! whole_sentences "$mixture"; then parts=("$mixture"); fi
+  command+=("${options[@]}" "${extras[@]}")
+  for part in "${parts[@]}"; do command+=(--lm "${pretrained[$part]:-$exp/$part}"); done
+  segments=$data/$2/segments
+  if [[ ${extras[*]} == *carry* && -f $segments ]]; then command+=(--segments "$segments"); fi
 }
 
 # tune_row ROW: on the tuning set, or where there is none, by cross-validation within each set.
@@ -174,7 +201,7 @@ rescore_sets() {
 # perplexities MODEL: on each of $texts; also with the state carried, if it was trained that way.
 perplexities() {
   local text ppl
-  if [[ $1 == *+* ]] && whole_sentences "$1"; then return; fi
+  if [[ $1 == *+* || ${pretrained[$1]-} ]] && whole_sentences "$1"; then return; fi
   for text in $texts; do
     if [[ ! -f $data/lm/$text.txt ]]; then continue; fi
     ppl=(lmkit ppl "$exp/$1" "$data/lm/$text.txt" --json)
@@ -205,10 +232,11 @@ score_set() {
 
 # score_sets "TEXT..." "SET...": perplexities on $data/lm/TEXT.txt, WERs, curves and the table.
 score_sets() {
-  local texts=$1 set file curves=("$exp"/*/curve.jsonl)
+  local texts=$1 set file names curves=("$exp"/*/curve.jsonl)
   if [[ -f ${curves[0]} ]]; then lmkit plot "${curves[@]%/*}" --out "$exp/curves.png"; fi
   if [[ -f $exp/first_pass/lmkit.json ]]; then perplexities first_pass; fi
-  each perplexities "${rows[@]}"
+  mapfile -t names < <(combinations)
+  each perplexities "${names[@]}"
   for set in ${2-}; do score_set "$set"; done
   for file in "$recipe"/local/{notes.md,published.csv}; do
     if [[ -f $file ]]; then cp "$file" "$exp"; fi

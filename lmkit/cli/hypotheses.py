@@ -103,6 +103,13 @@ def convert(**arguments: Any) -> None:
     metavar="N",
     help="Words that share P(<unk>).  [default: words.txt words that the LM lacks, or 10000]",
 )
+@options.context
+@click.option(
+    "--segments",
+    multiple=True,
+    metavar="FILE",
+    help="The spoken order, for --context carry; repeat for each set.  [default: from the ids]",
+)
 @click.option("--mbr", is_flag=True, default=None, help="Minimum Bayes risk, with confidences.")
 @click.option("--write-hyps", is_flag=True, help="Also write the rescored lattices or lists.")
 @click.option("--shard", metavar="I/N", help="Rescore the I-th of N runs, for lmkit merge.")

@@ -78,13 +78,7 @@ def export(**arguments: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("text")
-@click.option(
-    "--context",
-    type=click.Choice(["reset", "carry"]),
-    default="reset",
-    show_default=True,
-    help="Whether a model's state passes from one sentence to the next.",
-)
+@options.context
 @options.ids
 @options.device
 @options.as_json

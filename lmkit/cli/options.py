@@ -23,6 +23,13 @@ ids = click.option(
 device = click.option(
     "--device", help="For neural models: cpu or cuda.  [default: cuda if present]"
 )
+context = click.option(
+    "--context",
+    type=click.Choice(["reset", "carry"]),
+    default="reset",
+    show_default=True,
+    help="Whether a model's state passes from one sentence to the next.",
+)
 words = click.option("--words", metavar="FILE", help="Kaldi's words.txt, if it is not nearby.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmkit.arrays import Ints, Ragged, offsets_of, ranges
+from lmkit.arrays import Ints, Ragged, offsets_of, owners, ranges
 from lmkit.text.vocabulary import BOS, EOS
 
 FRESH = -1  # in place of a stream: start from the network's initial state
@@ -20,10 +20,12 @@ FRESH = -1  # in place of a stream: start from the network's initial state
 class Chunk:
     inputs: Tensor  # word ids, a step at a time, with the longest sequences first in each step
     targets: Tensor
-    sizes: Tensor  # sequences alive at each step; on the CPU, as PyTorch wants
+    sequences: Tensor  # by token
+    slots: Tensor  # by token: its place in a table of [steps, the streams below]
     sources: Tensor  # by sequence: the stream whose state it starts from, or FRESH
     streams: Tensor  # the streams that have words in this chunk
     lasts: Tensor  # and the last sequence of each
+    sizes: Tensor  # sequences alive at each step; on the CPU, as PyTorch wants
 
 
 class Streams:
@@ -58,11 +60,9 @@ class Streams:
         rank, step = np.argsort(order), np.arange(len(at)) - firsts[sequence]
         packed = np.lexsort((rank[sequence], step))
         sources = np.where(fresh, FRESH, np.repeat(streams, widths[streams]))[firsts[order]]
-        arrays = (inputs[packed], self.targets[at[packed]], sources, streams)
-        inputs_, targets, sources_, streams_, lasts = (
-            torch.from_numpy(array.astype(np.int64)).to(device)
-            for array in (*arrays, rank[sequence[bounds[1:] - 1]])
-        )
-        return Chunk(
-            inputs_, targets, torch.from_numpy(np.bincount(step)), sources_, streams_, lasts
-        )
+        stream = owners(bounds)
+        slots = (np.arange(len(at)) - bounds[stream]) * len(streams) + stream
+        by_token = (own[packed] for own in (inputs, self.targets[at], rank[sequence], slots))
+        arrays = (*by_token, sources, streams, rank[sequence[bounds[1:] - 1]])
+        tensors = [torch.from_numpy(array.astype(np.int64)).to(device) for array in arrays]
+        return Chunk(*[*tensors, torch.from_numpy(np.bincount(step))])

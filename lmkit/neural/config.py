@@ -7,23 +7,39 @@ from msgspec import Meta, Struct, field
 from lmkit.config import AboveZero, Count, Fraction, Positive, Seed
 from lmkit.text.selection import VocabularyConfig
 
+NotNegative = Annotated[float, Meta(ge=0)]
+
 
 class NetworkConfig(Struct, kw_only=True):
-    cell: Literal["sigmoid", "lstm", "gru"] = "sigmoid"
+    cell: Literal["sigmoid", "lstm", "gru", "transformer"] = "sigmoid"
     hidden: Positive = 512
     layers: Positive = 1
-    dropout: Fraction = 0.0
+    heads: Positive = 4  # of a transformer
+    window: Annotated[int, Meta(ge=1, le=4096)] = 32  # the earlier words that a transformer sees
+    dropout: Fraction = 0.0  # on the embedding and the top layer's output
+    inner_dropout: Fraction | None = None  # between them; the same by default
+    variational: bool = False  # whether a sequence keeps its masks from step to step
+    word_dropout: Fraction = 0.0  # of the input words, by type
+    weight_dropout: Fraction = 0.0  # on the recurrent matrices
     init: AboveZero = 0.1  # weights start uniform within this of zero
     bias: bool = False  # on the output layer
     tied: bool = False  # whether a word's output weights are also its input
     shortlist: Positive | None = None  # words with an output of their own; all by default
+
+    def __post_init__(self) -> None:
+        if self.cell == "transformer" and self.hidden % self.heads:
+            raise ValueError("hidden must be a multiple of heads")
+        if self.cell == "transformer" and self.weight_dropout:
+            raise ValueError("weight_dropout applies only to recurrent cells")
 
 
 class OutputConfig(Struct, kw_only=True):
     loss: Literal["softmax", "sampled", "nce"] = "softmax"
     samples: Positive = 1000  # words drawn for each batch by `sampled` and `nce`
     full_share: Fraction = 0.0  # of the epochs, at the end, that `sampled` leaves to `softmax`
-    variance: Annotated[float, Meta(ge=0)] = 0.0  # gamma of variance regularisation
+    variance: NotNegative = 0.0  # gamma of variance regularisation
+    size_penalty: NotNegative = 0.0  # on the mean square of the top layer's outputs
+    change_penalty: NotNegative = 0.0  # on that of their change from word to word
     self_normalized: bool = False  # rescoring uses the mean normaliser
 
 
@@ -31,6 +47,7 @@ class BatchConfig(Struct, kw_only=True):
     streams: Positive = 128
     steps: Positive = 16  # the depth of truncated backpropagation
     context: Literal["reset", "carry"] = "reset"  # carry also keeps the sentences in order
+    shift: bool = False  # whether carry starts each epoch at a random sentence
 
 
 class OptimizerConfig(Struct, kw_only=True):
@@ -47,9 +64,10 @@ class OptimizerConfig(Struct, kw_only=True):
 class ScheduleConfig(Struct, kw_only=True):
     name: Literal["newbob", "linear", "steps"] = "newbob"
     epochs: Positive = 30  # for newbob, the most
-    hold: Annotated[float, Meta(ge=0)] = 0.0  # epochs at the full rate, for linear and steps
+    hold: NotNegative = 0.0  # epochs at the full rate, for linear and steps
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.5  # a factor an epoch, for newbob and steps
     min_gain: Annotated[float, Meta(ge=1)] = 1.003  # an epoch that gains less stalls newbob
+    average: NotNegative = 0.0  # epochs that the running mean of weights spans
 
 
 class Config(VocabularyConfig, kw_only=True):

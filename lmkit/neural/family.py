@@ -24,7 +24,7 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
 
     def best() -> NeuralModel:
         trainer.network.load_state_dict(trainer.best)
-        return NeuralModel(vocab, trainer.network, config.output.self_normalized)
+        return NeuralModel(vocab, trainer.network, config.output.self_normalized, not trainer.reset)
 
     with own_random_state(device):
         trainer = Trainer(config, rows, dev, len(vocab), device)
@@ -36,9 +36,7 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
         try:
             trainer.run(job.checkpoints)
         except Diverged as error:
-            if (
-                trainer.best and is_leader()
-            ):  # under another source, so that it never counts as up to date
+            if trainer.best and is_leader():  # under another source, so it is never up to date
                 store(
                     job.finish(best()),
                     OutputDir(job.out.path, job.out.kind, job.out.source | {"diverged": True}),

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmkit.arrays import Floats, Ints, Ragged
+from lmkit.arrays import Floats, Ints, Ragged, grown
 from lmkit.neural.batches import Streams
 from lmkit.neural.devices import block_rows, one_core_if_worker, product_dtype, rounded
 from lmkit.neural.losses import softmax_block, widened
@@ -37,22 +37,9 @@ class Engine:
         self.embedding = network.embed(words).detach().to(cell_dtype).contiguous()
         self.initial = network.initial.to(cell_dtype)
         self.weight = network.weight.detach().to(self.dtype)
-        self.top = network.config.layers - 1  # the part of a state that is the output
 
     def tensor(self, array: Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device, torch.int64)
-
-    @torch.no_grad()
-    def step(self, states: Tensor, parents: Tensor, words: Tensor) -> Tensor:
-        """The state after each word, from those of `states` that `parents` picks."""
-        one_core_if_worker()
-        out = states.new_empty(len(states), len(words), states.shape[2])
-        for lo in range(0, len(words), _STEP_ROWS):
-            own = slice(lo, lo + _STEP_ROWS)
-            x = self.embedding.index_select(0, rounded(words[own]))
-            before = states.index_select(1, rounded(parents[own]))
-            out[:, own] = self.cells(x, torch.tensor([len(x)]), before)[1][:, : len(words[own])]
-        return out
 
     @torch.no_grad()
     def log_norms(self, hidden: Tensor, exact: bool = True) -> Tensor:
@@ -78,14 +65,13 @@ class Engine:
 
     def score_prefixes(self, rows: Ragged, exact: bool) -> Floats:
         """Token scores of separate sentences. Each distinct prefix is run only once."""
-        states = self.initial
+        histories = Histories(self, forget=True)
 
         def read(parents: Ints, words: Ints) -> None:
-            nonlocal states
-            states = self.step(states, self.tensor(parents), self.tensor(words))
+            histories.extend(histories.latest.start + parents, words)
 
         def score(parents: Ints, words: Ints) -> Floats:
-            hidden, edges = states[self.top], map(self.tensor, (parents, words))
+            hidden, edges = histories.outputs[histories.latest], map(self.tensor, (parents, words))
             return self.log_probs(hidden, self.log_norms(hidden, exact), *edges)
 
         return by_prefix(rows, BOS, EOS, read, score)
@@ -104,3 +90,36 @@ class Engine:
         return Streamed(
             np.concatenate(scores, dtype=np.float64), np.concatenate(words), torch.cat(norms), state
         )
+
+
+class Histories:
+    """A tree of word histories, with the cells' record of each. Row 0 is the empty one."""
+
+    def __init__(self, engine: Engine, forget: bool = False) -> None:
+        """With `forget`, only the `latest` will be extended, so the others may be dropped."""
+        self.engine, self.forget = engine, forget and engine.cells.reach == 1
+        self.records, self.latest = engine.initial.clone(), slice(0, 1)
+        self.paths = np.zeros((1, engine.cells.reach), np.int64)  # a row, and those before it
+
+    @property
+    def outputs(self) -> Tensor:
+        return self.records[self.engine.cells.top]
+
+    @torch.no_grad()
+    def extend(self, parents: Ints, words: Ints) -> slice:
+        """Add each word after the history in its row of `parents`. Returns the new rows."""
+        one_core_if_worker()
+        engine, old, used = self.engine, self.records, 0 if self.forget else self.latest.stop
+        self.latest = slice(used, used + len(words))
+        if self.forget or self.latest.stop > old.shape[1]:
+            self.records = old.new_empty(len(old), 2 * used + len(words), old.shape[2])
+            self.records[:, :used] = old[:, :used]
+        paths, new = self.paths[parents], self.records[:, self.latest]
+        for lo in range(0, len(words), _STEP_ROWS):
+            own = slice(lo, lo + _STEP_ROWS)
+            x = engine.embedding.index_select(0, rounded(engine.tensor(words[own])))
+            records = engine.cells.step(x, old, rounded(engine.tensor(paths[own])))
+            new[:, own] = records[:, : len(words[own])]
+        rows = np.arange(used, self.latest.stop)
+        self.paths = grown(self.paths, used, np.column_stack([rows, paths[:, :-1]]))
+        return self.latest

@@ -39,7 +39,7 @@ class SoftmaxLoss(torch.autograd.Function):
 
     Gradients are made along with the loss, a block of rows at a time, so the logits are never held
     whole. The mean is a block's. `offsets` are added to the logits.
-    The result must be the root of the backward pass.
+    The backward pass must start from the result, or from a plain sum with it.
     """
 
     @staticmethod
@@ -76,6 +76,17 @@ class SoftmaxLoss(torch.autograd.Function):
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None  # sole ownership saves autograd a copy
         return *gradients, None, None, None, None
+
+
+def activation_penalty(config: OutputConfig, hidden: Tensor, sizes: Tensor) -> Tensor | float:
+    """On large and on fast-changing outputs (Merity et al., 2018), packed in steps of `sizes`."""
+    if not (config.size_penalty or config.change_penalty):
+        return 0.0
+    later = torch.arange(int(sizes[0]), len(hidden))
+    earlier = (later - sizes[:-1].repeat_interleave(sizes[1:])).to(hidden.device)
+    change = hidden[int(sizes[0]) :] - hidden.index_select(0, earlier)
+    size, change = (x.square().sum(dtype=torch.float32) for x in (hidden, change))
+    return (config.size_penalty * size + config.change_penalty * change) / hidden.shape[1]
 
 
 class Criterion:

@@ -1,4 +1,4 @@
-"""A trained recurrent model."""
+"""A trained network as a model."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ import torch
 from lmkit.arrays import Floats, Ints
 from lmkit.neural.batches import Streams
 from lmkit.neural.config import NetworkConfig
-from lmkit.neural.inference import Engine
+from lmkit.neural.inference import Engine, Histories
 from lmkit.neural.network import Network
 from lmkit.neural.weights import load_weights, save_weights
 from lmkit.scorers import StateTable, StepScorer
@@ -29,8 +29,19 @@ class NeuralModel(StepScorer):
 
     finite = False
 
-    def __init__(self, vocab: Vocabulary, network: Network, self_normalized: bool = False) -> None:
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        network: Network,
+        self_normalized: bool = False,
+        carries: bool = False,
+    ) -> None:
         self.vocab, self.network, self.self_normalized = vocab, network.eval(), self_normalized
+        self._carries = carries
+
+    @property
+    def carries(self) -> bool:
+        return self._carries
 
     @property
     def parameters(self) -> int:
@@ -56,13 +67,14 @@ class NeuralModel(StepScorer):
 
     def _score_apart(self, sentences: Sentences, exact: bool) -> Floats:
         rows, engine = sentences.encode(self.vocab), self.engine
-        count = min(len(rows), cores() * (1 + len(rows) // (cores() * _GROUP)))
+        most = _GROUP if engine.cells.reach == 1 else _GROUP // 16  # every record is then kept
+        count = min(len(rows), cores() * (1 + len(rows) // (cores() * most)))
         groups = map(rows.take, np.array_split(np.arange(len(rows)), count))
         return np.concatenate(list(imap(lambda group: engine.score_prefixes(group, exact), groups)))
 
     def stepper(self, words: Sequence[str]) -> "NeuralStepper":
         ids = np.append(self.vocab.encode(words), EOS)
-        return NeuralStepper(self.engine, ids, exact=not self.self_normalized)
+        return NeuralStepper(self.engine, ids, not self.self_normalized, self.carries)
 
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
@@ -72,6 +84,7 @@ class NeuralModel(StepScorer):
             "sha256": save_weights(directory, self.network.state_dict()),
             "network": network,
             "self_normalized": self.self_normalized,
+            "carries": self.carries,
         }
 
     @classmethod
@@ -83,7 +96,9 @@ class NeuralModel(StepScorer):
             network.load_state_dict(tensors)
         if len(vocab) != len(network.outputs):
             raise ValueError("its files do not belong together")
-        return cls(vocab, network.to(device), facts["self_normalized"])
+        # Where the record does not say, only training with `carry` has moved the initial state.
+        carries = facts.get("carries", bool((network.initial != network.cells.blank).any()))
+        return cls(vocab, network.to(device), facts["self_normalized"], carries)
 
 
 class NeuralStepper:
@@ -91,37 +106,34 @@ class NeuralStepper:
 
     start = 0
 
-    def __init__(self, engine: Engine, ids: Ints, exact: bool) -> None:
-        self.engine, self.ids, self.exact = engine, ids, exact
-        self.table = StateTable([0, BOS])  # the row in `stored` of the history before, and a word
-        self.stored = engine.initial.clone()
-        self.log_norms = torch.zeros(1, device=engine.device)
-        self.rows, self.used = np.zeros(1, np.int64), 1  # by state: its row, or 0 for none yet
+    def __init__(self, engine: Engine, ids: Ints, exact: bool, carries: bool) -> None:
+        self.engine, self.ids, self.exact, self.carries = engine, ids, exact, carries
+        self.table = StateTable([0, BOS])  # the row of the history before, and a word
+        self.histories = Histories(engine)
+        self.log_norms = torch.zeros(1, device=engine.device)  # by row
+        self.rows = np.zeros(1, np.int64)  # by state: its row, or 0 for none yet
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         rows, ids, engine = self._evaluate(states), self.ids[words], self.engine
-        hidden = self.stored[engine.top]
-        scores = engine.log_probs(hidden, self.log_norms, engine.tensor(rows), engine.tensor(ids))
-        return scores, self.table.states(np.column_stack([rows, ids]))
+        edges = map(engine.tensor, (rows, ids))
+        scores = engine.log_probs(self.histories.outputs, self.log_norms, *edges)
+        after = np.column_stack([rows, ids])
+        after[ids == EOS, 0] *= self.carries
+        after[ids == EOS, 1] = BOS
+        return scores, self.table.states(after)
 
     def vectors(self, states: Ints) -> Floats:
         rows = self.engine.tensor(self._evaluate(states))
-        return self.stored[self.engine.top, rows].float().cpu().numpy()
+        return self.histories.outputs[rows].float().cpu().numpy()
 
     def _evaluate(self, states: Ints) -> Ints:
         if len(self.rows) < len(self.table.rows):
             self.rows = np.pad(self.rows, (0, len(self.table.rows) - len(self.rows)))
         if len(new := np.unique(states[self.rows[states] == 0])):
-            engine, own = self.engine, slice(self.used, self.used + len(new))
-            if own.stop > len(self.log_norms):
-                old, self.stored = (
-                    self.stored,
-                    self.stored.new_empty(len(self.stored), 2 * own.stop, self.stored.shape[2]),
-                )
-                self.stored[:, : self.used] = old[:, : self.used]
-                self.log_norms.resize_(2 * own.stop)
-            parents, words = map(engine.tensor, self.table.rows[new].T)
-            self.stored[:, own] = engine.step(self.stored, parents, words)
-            self.log_norms[own] = engine.log_norms(self.stored[engine.top, own], self.exact)
-            self.rows[new], self.used = np.arange(own.start, own.stop), own.stop
+            own = self.histories.extend(*self.table.rows[new].T)
+            outputs = self.histories.outputs
+            self.log_norms.resize_(len(outputs))[own] = self.engine.log_norms(
+                outputs[own], self.exact
+            )
+            self.rows[new] = np.arange(own.start, own.stop)
         return self.rows[states]

@@ -1,4 +1,7 @@
-"""The recurrent network. A state is a tensor of [parts, sequences, hidden]."""
+"""The network: an embedding, cells and an output layer."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -7,63 +10,27 @@ from torch.nn import functional
 
 from lmkit.arrays import Ints
 from lmkit.neural.batches import Chunk
+from lmkit.neural.cells import Cells, GatedCells, SigmoidCells
 from lmkit.neural.config import NetworkConfig
 from lmkit.neural.devices import mixed_precision
-from lmkit.neural.recurrences import Recurrence, dropout, run_gated
+from lmkit.neural.dropouts import dropout, shared_dropout
+from lmkit.neural.transformer import Transformer
 from lmkit.text.vocabulary import BOS, EOS
 
-
-class SigmoidCells(nn.Module):
-    """h_t = sigmoid(E[w] + W h_{t-1}), without biases. Higher layers first map their input."""
-
-    initial = 0.1
-
-    def __init__(self, config: NetworkConfig) -> None:
-        super().__init__()
-        self.parts, self.dropout, size = config.layers, config.dropout, config.hidden
-        self.recurrent = nn.ParameterList(torch.empty(size, size) for _ in range(self.parts))
-        self.upward = nn.ParameterList(torch.empty(size, size) for _ in range(self.parts - 1))
-
-    def forward(self, x: Tensor, sizes: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        finals = []
-        for layer, (hidden, recurrent) in enumerate(zip(state, self.recurrent)):
-            if layer:
-                x = dropout(x, self.dropout * self.training)
-                x = functional.linear(x, self.upward[layer - 1])
-            x, final = Recurrence.apply(x, hidden, recurrent, sizes.tolist())
-            finals.append(final)
-        return x, torch.stack(finals)
-
-    def readers(self) -> list[Tensor]:
-        """The weights that multiply the top layer's output."""
-        return [self.recurrent[-1]]
-
-
-class GatedCells(nn.Module):
-    """PyTorch's LSTM or GRU."""
-
-    initial = 0.0
-
-    def __init__(self, config: NetworkConfig) -> None:
-        super().__init__()
-        kind = nn.LSTM if config.cell == "lstm" else nn.GRU
-        self.parts = config.layers * (2 if kind is nn.LSTM else 1)
-        between = config.dropout if config.layers > 1 else 0.0
-        self.rnn = kind(config.hidden, config.hidden, config.layers, dropout=between)
-
-    def forward(self, x: Tensor, sizes: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return run_gated(self.rnn, x, sizes, state)
-
-    def readers(self) -> list[Tensor]:
-        return [getattr(self.rnn, f"weight_hh_l{self.rnn.num_layers - 1}")]
+CELLS: dict[str, Callable[[NetworkConfig], Cells]] = {
+    "sigmoid": SigmoidCells,
+    "lstm": GatedCells,
+    "gru": GatedCells,
+    "transformer": Transformer,
+}
 
 
 class Network(nn.Module):
-    """Embedding, cells and output weights. Several words may share one output."""
+    """Several words may share one output."""
 
     outputs: Tensor  # by word
     log_shares: Tensor  # by word: ln of its share of that output's probability
-    initial: Tensor  # the state before <s>
+    initial: Tensor  # the cells' record before <s>
     log_norm: Tensor  # the mean of ln Z on held-out text
 
     def __init__(self, config: NetworkConfig, outputs: Tensor) -> None:
@@ -73,7 +40,7 @@ class Network(nn.Module):
         self.embedding = nn.Parameter(
             torch.empty(0 if config.tied else len(outputs), config.hidden)
         )
-        self.cells = SigmoidCells(config) if config.cell == "sigmoid" else GatedCells(config)
+        self.cells = CELLS[config.cell](config)
         # Any biases are a last column, which makes them part of the one large matrix product.
         self.weight = nn.Parameter(torch.empty(size, config.hidden + config.bias))
         for parameter in self.parameters():
@@ -81,31 +48,35 @@ class Network(nn.Module):
         sharers = torch.bincount(outputs[torch.arange(len(outputs)) != BOS])
         self.register_buffer("outputs", outputs)
         self.register_buffer("log_shares", -sharers[outputs].log())
-        state = torch.full((self.cells.parts, 1, config.hidden), self.cells.initial)
-        self.register_buffer("initial", state)
+        record = torch.full((self.cells.parts, 1, config.hidden), self.cells.blank)
+        self.register_buffer("initial", record)
         self.register_buffer("log_norm", torch.zeros(()))
 
-    def start(self, sequences: int) -> Tensor:
-        return self.initial.repeat(1, sequences, 1)
+    def start(self, streams: int) -> Tensor:
+        return self.cells.start(self.initial, streams)
 
     def embed(self, words: Tensor) -> Tensor:
         if self.config.tied:
-            return self.weight.index_select(0, self.outputs[words])[
-                :, : self.config.hidden
-            ].contiguous()
+            rows = self.weight.index_select(0, self.outputs[words])
+            return rows[:, : self.config.hidden].contiguous()
         return functional.embedding(words, self.embedding, sparse=True)
 
     def forward(self, chunk: Chunk, state: Tensor, dtype: torch.dtype) -> Tensor:
-        """The top layer's output for each token. Moves the streams' `state` on, in place."""
-        x = self._dropout(self.embed(chunk.inputs))
-        first = torch.cat([state, self.initial], dim=1)[:, chunk.sources]
+        """The top layer's outputs, before their dropout. Moves `state` on, in place."""
+        config, x = self.config, self.embed(chunk.inputs)
+        inner = config.dropout if config.inner_dropout is None else config.inner_dropout
+        x = shared_dropout(x, config.word_dropout * self.training, chunk.inputs, 1)
+        x = self.drop(chunk, config.dropout, x)
         with mixed_precision(x, dtype) as low:
-            out, final = self.cells(x.to(low), chunk.sizes, first.to(low))
-        state[:, chunk.streams] = final.detach()[:, chunk.lasts].to(state.dtype)
-        return self._dropout(out)
+            drop = partial(self.drop, chunk, inner)
+            out, final = self.cells(x.to(low), chunk, state, self.initial, drop)
+        state[:, chunk.streams] = final.detach().to(state.dtype)
+        return out
 
-    def _dropout(self, x: Tensor) -> Tensor:
-        return dropout(x, self.config.dropout * self.training)
+    def drop(self, chunk: Chunk, share: float, x: Tensor) -> Tensor:
+        if self.config.variational:
+            return shared_dropout(x, share * self.training, chunk.sequences, x.shape[1])
+        return dropout(x, share * self.training)
 
 
 def assign_outputs(counts: Ints, shortlist: int | None) -> Tensor:

@@ -6,21 +6,22 @@ sequence, and attends only to its ancestors.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
-from lmkit.neural.devices import choose_device, one_core_if_worker, product_dtype
+from lmkit.neural.devices import choose_device, one_core_if_worker, product_dtype, rounded
+from lmkit.scorers import Context
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK, Vocabulary
 from lmkit.threads import imap
 
-_NODES, _ROUND = 384, 32  # of a tree; its size is a multiple of the second
+_NODES, _ROUND = 384, 32  # of a tree that are scored; and what its size is a multiple of
 _TAG = re.compile(r"<.*>|\[.*\]|!\w+")
 
 
@@ -32,6 +33,25 @@ class AnyWord(Vocabulary):
 
     def sharers(self, listed: Sequence[str]) -> None:
         return None
+
+
+class Row(NamedTuple):
+    context: tuple[int, ...]  # tokens
+    own: tuple[int, ...]
+
+
+class Tree:
+    def __init__(self, start: int) -> None:
+        self.nodes = {(-1, start): 0}  # by parent and token
+        self.scored: dict[int, int] = {}  # the nodes that predict a sentence's own tokens
+        self.paths: dict[Row, list[int]] = {}  # places among those
+
+    def add(self, row: Row) -> None:
+        path = [0]
+        for token in (*row.context, *row.own[:-1]):
+            path.append(self.nodes.setdefault((path[-1], token), len(self.nodes)))
+        places = self.scored
+        self.paths[row] = [places.setdefault(n, len(places)) for n in path[len(row.context) :]]
 
 
 class Pretrained:
@@ -47,8 +67,8 @@ class Pretrained:
         self.model = model.to(self.device, product_dtype(self.device, head.weight.numel())).eval()
         self.start = self.tokenizer.bos_token_id
         self.start = self.tokenizer.eos_token_id if self.start is None else self.start
-        self.longest = getattr(model.config, "max_position_embeddings", None) or np.inf
-        self.cased = lru_cache(maxsize=None)(self._cased)
+        self.longest = getattr(model.config, "max_position_embeddings", None) or 1 << 30
+        self.cased = cache(self._cased)
         self._check_trees()
 
     def __repr__(self) -> str:
@@ -72,70 +92,73 @@ class Pretrained:
         return word.capitalize() if stem == "i" or upper == 2 < lower else word
 
     def score(self, sentences: Sentences) -> Floats:
-        texts = list(map(self.written, sentences.tolist()))
-        rows = [tuple(ids) for ids in self.tokenizer(texts, add_special_tokens=False).input_ids]
-        if len(longest := max(rows, key=len)) > self.longest:
+        return self.score_after(sentences, [()] * len(sentences))
+
+    def score_after(self, sentences: Sentences, contexts: Sequence[Context]) -> Floats:
+        written = cache(self.written)
+        texts = [" " * bool(c) + written(tuple(s)) for s, c in zip(sentences.tolist(), contexts)]
+        before = {c: " ".join(map(written, c)) for c in contexts}
+        lead = dict(zip(before, self._encode(list(before.values()))))
+        rows = [Row(lead[context], own) for context, own in zip(contexts, self._encode(texts))]
+        if (longest := max(len(row.own) for row in rows)) > self.longest:
             raise InputError(
-                f"{self} takes {self.longest} tokens, and a sentence has {len(longest)}. "
+                f"{self} takes {self.longest} tokens, and a sentence has {longest}. "
                 "Split it into shorter ones."
             )
-        scores: dict[tuple[int, ...], float] = {}
-        for part in imap(self._score_tree, _groups(sorted(set(rows)))):
+        rows = [Row(a[max(0, len(a) + len(b) - self.longest) :], b) for a, b in rows]
+        scores: dict[Row, float] = {}
+        for part in imap(self._score_tree, self._trees(sorted(set(rows)))):
             scores |= part
         return np.array([scores[row] for row in rows])
 
-    @torch.no_grad()
-    def _score_tree(self, rows: list[tuple[int, ...]]) -> dict[tuple[int, ...], float]:
-        one_core_if_worker()
-        nodes, paths = {(-1, self.start): 0}, []  # by parent and token
+    def _encode(self, texts: list[str]) -> list[tuple[int, ...]]:
+        return list(map(tuple, self.tokenizer(texts, add_special_tokens=False).input_ids))
+
+    def _trees(self, rows: list[Row]) -> Iterator[Tree]:
+        """Of runs of the rows."""
+        tree = Tree(self.start)
         for row in rows:
-            path = [0]
-            for token in row[:-1]:
-                path.append(nodes.setdefault((path[-1], token), len(nodes)))
-            paths.append(path)
-        size = len(nodes) + -len(nodes) % _ROUND
+            if len(tree.scored) >= _NODES or len(tree.nodes) >= 2 * _NODES:
+                yield tree
+                tree = Tree(self.start)
+            tree.add(row)
+        yield tree
+
+    @torch.no_grad()
+    def _score_tree(self, tree: Tree) -> dict[Row, float]:
+        one_core_if_worker()
+        size = len(tree.nodes) + -len(tree.nodes) % _ROUND
         inputs, seen = np.zeros((2, 1, size), np.int64), np.eye(size, dtype=bool)
-        for node, (parent, token) in enumerate(nodes):
+        for node, (parent, token) in enumerate(tree.nodes):
             seen[node] |= seen[max(parent, 0)]
             inputs[:, 0, node] = token, inputs[1, 0, parent] + 1 if node else 0
         tokens, positions = torch.from_numpy(inputs).to(self.device)
         hidden = torch.finfo(self.model.dtype).min * ~torch.from_numpy(seen)[None, None]
-        mask = hidden.to(self.device, self.model.dtype)
-        logits = self.model(
-            tokens, attention_mask=mask, position_ids=positions, use_cache=False
-        ).logits[0]
-        at, wanted = (
-            torch.tensor([i for x in part for i in x], device=self.device) for part in (paths, rows)
+        scored, at, wanted = (
+            torch.tensor([i for part in parts for i in part], device=self.device)
+            for parts in ([tree.scored], tree.paths.values(), (row.own for row in tree.paths))
         )
+        logits = self.model(
+            tokens,
+            attention_mask=hidden.to(self.device, self.model.dtype),
+            position_ids=positions,
+            logits_to_keep=rounded(scored),
+            use_cache=False,
+        ).logits[0]
         log_norms = torch.cat([block.float().logsumexp(1) for block in logits.split(4)])
-        by_token = (logits[at, wanted] - log_norms[at]).cpu().split(list(map(len, rows)))
-        return {row: float(own.sum()) for row, own in zip(rows, by_token)}
+        by_row = (logits[at, wanted] - log_norms[at]).cpu().split([len(r.own) for r in tree.paths])
+        return {row: float(own.sum()) for row, own in zip(tree.paths, by_row)}
 
     def _check_trees(self) -> None:
         """A sentence's score must not depend on the others in its tree."""
-        last: tuple[int, ...] = (9, 10, 11)
+        other, last = Row((), (5,) * 20), Row((8,), (9, 10, 11))
         try:
-            alone, beside = (self._score_tree(rows)[last] for rows in ([last], [(5,) * 20, last]))
+            trees = (next(self._trees(rows)) for rows in ([last], [other, last]))
+            alone, beside = (self._score_tree(tree)[last] for tree in trees)
         except (RuntimeError, TypeError, ValueError):
             alone = beside = np.nan
         if not abs(alone - beside) < 0.3:
             raise InputError(f"{self} does not follow attention masks. Choose a plain Transformer.")
-
-
-def _groups(rows: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
-    """Runs of sorted rows whose tree has at most `_NODES` nodes, unless one row alone has more."""
-    group: list[tuple[int, ...]] = []
-    size = 0
-    for row in rows:
-        before = group[-1][:-1] if group else ()
-        shared = next((i for i, (a, b) in enumerate(zip(before, row)) if a != b), len(before))
-        new = max(0, len(row) - 1 - shared)
-        if group and size + new >= _NODES:
-            yield group
-            group, size, new = [], 0, len(row) - 1
-        group.append(row)
-        size += new
-    yield group
 
 
 def _fetch(name: str) -> tuple[Any, Any]:

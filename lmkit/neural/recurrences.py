@@ -4,12 +4,19 @@ That makes the gradient of a recurrent matrix one product, where autograd would 
 Each also returns its sequences' last states. No gradient goes to the first or comes from the last.
 """
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence
+
+from lmkit.neural.dropouts import Drop
+
+_KEEP: Drop = nn.Identity()
+
+# Layers run one at a time, with weights that may be thinned, so cuDNN has to copy them.
+warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
 
 
 class Recurrence(torch.autograd.Function):
@@ -85,27 +92,38 @@ class LstmRecurrence(torch.autograd.Function):
         return d_gates, None, d_gates.T @ before[0], None
 
 
-def run_gated(rnn: nn.RNNBase, x: Tensor, sizes: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-    """An LSTM's or GRU's outputs and last state. An LSTM's state is every h, then every c."""
-    is_lstm, even = isinstance(rnn, nn.LSTM), bool(sizes[0] == sizes[-1])
-    if is_lstm and x.is_cpu and rnn.training and not even:  # PyTorch has no fused kernel for this
-        finals = []
-        for layer, (w_in, w_hidden, b_in, b_hidden) in enumerate(rnn.all_weights):
-            x = functional.linear(dropout(x, rnn.dropout * (layer > 0)), w_in, b_in + b_hidden)
-            x, final = LstmRecurrence.apply(
-                x, state[layer :: rnn.num_layers], w_hidden, sizes.tolist()
-            )
-            finals.append(final)
-        return x, torch.stack(finals, 1).flatten(0, 1)
-    sequences = x.view(len(sizes), -1, x.shape[1]) if even else PackedSequence(x, sizes)
-    out, final = rnn(sequences, state.chunk(2) if is_lstm else state)
-    return out.flatten(0, 1) if even else out.data, torch.cat(final) if is_lstm else final
+def run_gated(
+    rnn: nn.RNNBase,
+    x: Tensor,
+    sizes: Tensor,
+    state: Tensor,
+    between: Drop = _KEEP,
+    thinned: Drop = _KEEP,
+) -> tuple[Tensor, Tensor]:
+    """An LSTM's or GRU's outputs and last state. An LSTM's state is every h, then every c.
+
+    `between` is applied between layers, and `thinned` to the recurrent matrices.
+    """
+    finals = []
+    for layer, own in enumerate(rnn.all_weights):
+        weights = [weight.to(x.dtype) for weight in own]
+        weights[1], first = thinned(weights[1]), state[layer :: rnn.num_layers]
+        x, final = _gated_layer(between(x) if layer else x, sizes, first, weights, rnn.training)
+        finals.append(final)
+    return x, torch.stack(finals, 1).flatten(0, 1)
 
 
-def dropout(x: Tensor, share: float) -> Tensor:
-    """As PyTorch's, to a share of 1/65,536. Four draws from each random number are much faster."""
-    if not share:
-        return x
-    bits = x.new_empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int(65_536 * share) - 32_768
-    return x * kept.to(x.dtype).mul_(1 / (1 - share))
+def _gated_layer(
+    x: Tensor, sizes: Tensor, first: Tensor, weights: list[Tensor], training: bool
+) -> tuple[Tensor, Tensor]:
+    is_lstm = len(first) == 2
+    if is_lstm and x.is_cpu and training:
+        gates = functional.linear(x, weights[0], weights[2] + weights[3])
+        return LstmRecurrence.apply(gates, first, weights[1], sizes.tolist())
+    kernel: Any = torch.lstm if is_lstm else torch.gru
+    rest = (first.split(1) if is_lstm else first, weights, True, 1, 0.0, training, False)
+    if sizes[0] == sizes[-1]:
+        out, *final = kernel(x.view(len(sizes), -1, x.shape[1]), *rest, False)
+    else:
+        out, *final = kernel(x, sizes, *rest)
+    return out.view(len(x), -1), torch.cat(final)

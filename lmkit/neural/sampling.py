@@ -1,4 +1,4 @@
-"""Drawing sentences from a recurrent model."""
+"""Drawing sentences from a network."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from lmkit.arrays import Ragged, offsets_of
 from lmkit.neural.devices import block_rows, rounded
-from lmkit.neural.inference import Engine
+from lmkit.neural.inference import Engine, Histories
 from lmkit.neural.losses import softmax_block, widened
 from lmkit.text.vocabulary import BOS, EOS
 
@@ -37,10 +37,10 @@ def sample(engine: Engine, count: int, longest: int, rng: np.random.Generator) -
     sharers = Ragged(np.argsort(outputs, kind="stable"), offsets_of(np.bincount(outputs)))
     x, lengths = np.zeros((count, longest + 1), np.int32), np.zeros(count, np.int64)
     alive, parents, words = np.arange(count), np.zeros(count, np.int64), np.full(count, BOS)
-    states, size = engine.initial, block_rows(engine.device, len(engine.weight))
+    histories, size = Histories(engine, forget=True), block_rows(engine.device, len(engine.weight))
     for step in range(longest + 1):
-        states = engine.step(states, engine.tensor(parents), engine.tensor(words))
-        hidden = widened(states[engine.top].to(engine.dtype), engine.weight)
+        rows = histories.extend(histories.latest.start + parents, words)
+        hidden = widened(histories.outputs[rows].to(engine.dtype), engine.weight)
         uniforms = torch.from_numpy(rng.random(len(alive), np.float32)).to(engine.device)
         chosen = torch.cat([
             draw(softmax_block(rounded(block), engine.weight)[0][: len(block)], own)

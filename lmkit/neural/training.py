@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lmkit.arrays import Ragged
 from lmkit.checkpoints import Checkpoints
 from lmkit.neural import parallel
+from lmkit.neural.averaging import Average
 from lmkit.neural.batches import Chunk, Streams
 from lmkit.neural.config import Config
 from lmkit.neural.devices import own_random_state, product_dtype
 from lmkit.neural.inference import Engine
-from lmkit.neural.losses import Criterion
+from lmkit.neural.losses import Criterion, activation_penalty
 from lmkit.neural.network import Network, assign_outputs
 from lmkit.neural.optimizers import Updater, rate_factor
 from lmkit.progress import progress
@@ -60,18 +62,20 @@ class Trainer:
         targets = torch.from_numpy(counts).to(device, torch.float32)
         self.criterion = Criterion(config.output, self.network, targets)
         self.updater = Updater(self.network, config.optimizer)
+        self.average = Average(self.network, config.schedule.average)
         self.reset = config.batch.context == "reset"
         self.dev = Streams(dev, _DEV_STREAMS, _DEV_STEPS, self.reset)
         self.state = self.network.start(config.batch.streams)
         self.position = Position()
         self.name = "Training"  # in log lines
-        self.best: dict[str, torch.Tensor] = {}  # the weights with the lowest held-out loss
+        self.best: dict[str, Tensor] = {}  # the weights with the lowest held-out loss
 
     def state_dict(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
         return {
             "network": self.network.state_dict(),
             "optimizer": self.updater.optimizer.state_dict(),
+            "average": self.average.state_dict(),
             "state": self.state,
             "position": asdict(self.position),
             "best": self.best,
@@ -82,6 +86,7 @@ class Trainer:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.network.load_state_dict(saved["network"])
         self.updater.optimizer.load_state_dict(saved["optimizer"])
+        self.average.load_state_dict(saved.get("average", {}))
         self.state, self.best = saved["state"].to(self.device), saved["best"]
         self.position = Position(**saved["position"])
         torch.set_rng_state(saved["random"])
@@ -99,7 +104,11 @@ class Trainer:
     def train_epoch(self, checkpoints: Checkpoints) -> None:
         at, batch, epoch = self.position, self.config.batch, len(self.position.curve)
         rng = np.random.default_rng([self.config.seed, epoch])
-        rows = self.rows.take(rng.permutation(len(self.rows))) if self.reset else self.rows
+        rows = self.rows
+        if self.reset:
+            rows = rows.take(rng.permutation(len(rows)))
+        elif batch.shift:
+            rows = rows.take(np.roll(np.arange(len(rows)), rng.integers(len(rows))))
         streams = Streams(hide_rare(rows, self.rare, rng), batch.streams, batch.steps, self.reset)
         size = streams.chunk_size
         if at.chunk == 0:
@@ -122,35 +131,41 @@ class Trainer:
         """One update. Losses are divided by a full chunk's size, so each token counts alike."""
         at = self.position
         chunk, part = streams.chunk(at.chunk, self.device), at.chunk / len(streams)
+        done = (len(at.curve) + part) / self.config.schedule.epochs
         own, counted = chunk, True
         if parallel.size() == 1:
-            hidden = self.network(own, self.state, self.dtype)
+            hidden, penalty = self._forward(own)
         else:
             # A process that is left without a stream repeats another's, which counts for nothing.
             counted = parallel.rank() < len(chunk.streams)
             mine = slice(parallel.rank() * counted, None, parallel.size())
             own = streams.chunk(at.chunk, self.device, mine)
-            hidden = self._forward_shared(own, counted)
-        hidden, done = hidden.to(self.dtype), (len(at.curve) + part) / self.config.schedule.epochs
-        loss = self.criterion(
-            hidden, own.targets, chunk.targets, counted / streams.chunk_size, done
-        )
+            hidden, penalty = self._forward_shared(own, counted)
+        scale = counted / streams.chunk_size
+        loss = self.criterion(hidden, own.targets, chunk.targets, scale, done) + scale * penalty
         loss.backward()
         if not math.isfinite(value := parallel.sum_gradients(self.network.parameters(), loss)):
             raise Diverged(f"the loss is {value}")
         self.updater.step(self._factor(part), chunk.inputs, hidden if counted else hidden[:0])
+        self.average.update(len(at.curve) * len(streams) + at.chunk + 1, len(streams))
         return value
 
-    def _forward_shared(self, own: Chunk, counted: bool) -> torch.Tensor:
+    def _forward(self, chunk: Chunk) -> tuple[Tensor, Tensor | float]:
+        """What the output layer is given, and the penalty on it."""
+        hidden = self.network(chunk, self.state, self.dtype)
+        penalty = activation_penalty(self.config.output, hidden, chunk.sizes)
+        return self.network.drop(chunk, self.config.network.dropout, hidden).to(self.dtype), penalty
+
+    def _forward_shared(self, own: Chunk, counted: bool) -> tuple[Tensor, Tensor | float]:
         """With dropout of its own. Afterwards every process has the states of all streams."""
         at = self.position
         with own_random_state(self.device):
             torch.manual_seed(hash((self.config.seed, len(at.curve), at.chunk, parallel.rank())))
-            hidden = self.network(own, self.state, self.dtype)
+            result = self._forward(own)
         state, self.state = self.state, torch.zeros_like(self.state)
         self.state[:, own.streams] = state[:, own.streams] * counted
         parallel.pool(self.state)
-        return hidden
+        return result
 
     def _factor(self, part: float) -> float:
         curve = self.position.curve
@@ -158,15 +173,16 @@ class Trainer:
 
     def _validate(self, factor: float) -> None:
         at, started = self.position, time.monotonic()
-        scores, words, log_norms, ends = Engine(self.network).score_streams(self.dev)
+        network = self.average.network
+        scores, words, log_norms, ends = Engine(network).score_streams(self.dev)
         loss = float(-scores[self.counts[words] > 0].mean())  # unseen words can only get worse
         loss = parallel.agreed(loss)
         if not loss < _HOPELESS * math.log(len(self.counts)):
             raise Diverged(f"the held-out loss is {loss:.3g} a word")
         if all(loss < point["dev_loss"] for point in at.curve):
-            self.best = copy.deepcopy(self.network.state_dict()) | {"log_norm": log_norms.mean()}
+            self.best = copy.deepcopy(network.state_dict()) | {"log_norm": log_norms.mean()}
             if not self.reset:  # it has never seen a blank state, so it starts from a usual one
-                self.best["initial"] = ends.mean(1, keepdim=True)
+                self.best["initial"] = network.cells.usual(network.initial, ends)
         point = {
             "epoch": len(at.curve) + 1,
             "seconds": round(at.seconds + time.monotonic() - started, 2),

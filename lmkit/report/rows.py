@@ -83,7 +83,8 @@ class Row:
         texts = {p.stem.removeprefix("ppl_"): p for p in sorted(directory.glob("ppl_*.json"))}
         scored = {path.parent for path in directory.glob("decode_*/wer*")}
         sets = {path.name.removeprefix("decode_"): path for path in sorted(scored)}
-        parts = [directory.with_name(name) for name in directory.name.split("+") if name]
+        names = [name for name in directory.name.split("+") if name not in ("", "context", "mbr")]
+        parts = list(map(directory.with_name, names))
         costs = [_cost(part, "parameters", "seconds") for part in parts]
         parameters, seconds = map(sum, zip(*costs)) if costs and all(costs) else (None, None)
         return cls(

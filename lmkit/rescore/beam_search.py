@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmkit.arrays import Bools, Floats, Ints
+from lmkit.arrays import Bools, Floats, Ints, grown
 from lmkit.compiled import kernel
 from lmkit.hyps.features import Weights, weighted
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.search import regrets
-from lmkit.rescore.expansion import Arrivals, Copies, expand, grown
+from lmkit.rescore.expansion import Arrivals, Copies, expand
 from lmkit.scorers import Stepper
 
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmkit.arrays import Floats, Ints, Ragged, offsets_of, owners, ranges
+from lmkit.arrays import Floats, Ints, Ragged, grown, offsets_of, owners, ranges
 from lmkit.errors import InputError
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.words import EPSILON
-from lmkit.scorers import END, Stepper
+from lmkit.scorers import END, Stepper, walk
 
 MAX_ARCS = 60_000_000  # in one batch, after expansion
 
@@ -41,14 +41,6 @@ def merge_equal(arrivals: Arrivals) -> Copies:
     keys = (arrivals.state.astype(np.int64) << 32) + arrivals.history + 1
     keys, target = np.unique(keys, return_inverse=True)
     return Copies(keys >> 32, (keys & 0xFFFFFFFF) - 1, target)
-
-
-def grown(array: np.ndarray, used: int, rows: np.ndarray) -> np.ndarray:
-    """The array with `rows` placed after its first `used`, in a larger one if need be."""
-    if used + len(rows) > len(array):
-        array = np.resize(array, (2 * (used + len(rows)), *array.shape[1:]))
-    array[used : used + len(rows)] = rows
-    return array
 
 
 def expand(
@@ -94,16 +86,11 @@ def expand(
     return lattices.rewired(starts, arcs, number[target[order]], arc[order]), score[order]
 
 
-def score_by_steps(stepper: Stepper, rows: Ragged) -> Floats:
-    """Whole sentences, for a model that has only a stepper."""
-    totals, states = np.zeros(len(rows)), np.full(len(rows), stepper.start, np.int64)
-    words, lengths = np.append(rows.values, END), rows.lengths
-    for position in range(lengths.max() + 1):
-        going = np.flatnonzero(lengths >= position)
-        at = np.where(lengths[going] > position, rows.offsets[going] + position, -1)
-        scores, states[going] = stepper.advance(states[going], words[at])
-        totals[going] += scores
-    return totals
+def score_by_steps(stepper: Stepper, rows: Ragged, starts: Ints | None = None) -> Floats:
+    """Whole sentences, with their ends."""
+    tokens = np.insert(rows.values, rows.offsets[1:], END)
+    ended = Ragged(tokens, rows.offsets + np.arange(len(rows) + 1))
+    return walk(stepper, ended, stepper.start if starts is None else starts)[0]
 
 
 def _step(stepper: Stepper, states: Ints, words: Ints) -> tuple[Floats, Ints]:

@@ -18,6 +18,7 @@ from lmkit.models import PRETRAINED, Model, model_digest
 from lmkit.outputs import OutputDir, digest
 from lmkit.rescore import results, shards
 from lmkit.rescore.beam_search import Search
+from lmkit.rescore.context import Places, read_places, segments_file
 from lmkit.rescore.old_lm import OldLm
 from lmkit.text.transcripts import text_file
 
@@ -48,6 +49,8 @@ class Options:
     grid: str | Sequence[float] | None = None
     shard: str | None = None
     mbr: bool | None = None
+    context: str = "reset"
+    segments: PathLike | Sequence[PathLike] = ()
 
     def __post_init__(self) -> None:
         fixed = self.lm_scale is not None or self.word_penalty is not None
@@ -55,6 +58,10 @@ class Options:
             raise InputError("Pass only one of --tune, --cross-validate, --weights and --lm-scale.")
         if bool(self.tune) != bool(self.tune_ref):
             raise InputError("--tune and --tune-ref go together: dev hypotheses and references.")
+        if self.context not in ("reset", "carry"):
+            raise InputError(f"The context is 'reset' or 'carry', not '{self.context}'.")
+        if self.segments and not self.carry:
+            raise InputError("--segments gives the order for --context carry. Pass that too.")
         if self.scales and not (self.tune or self.cross_validate):
             raise InputError(
                 "--grid is for tuning. Pass --tune with --tune-ref, or --cross-validate."
@@ -84,6 +91,14 @@ class Options:
         return bool(self.tune or self.cross_validate or self.weights)
 
     @property
+    def carry(self) -> bool:
+        return self.context == "carry"
+
+    @cached_property
+    def places(self) -> Places | None:
+        return read_places(_listed(self.segments)) if self.segments else None
+
+    @property
     def search(self) -> Search:
         beam = Search.beam if self.beam is None else self.beam
         return Search(beam, self.max_histories, self.merge_ngram, self.merge_distance)
@@ -91,11 +106,8 @@ class Options:
     @cached_property
     def lms(self) -> dict[str, Model]:
         """By feature name, which is that of the model's file or directory."""
-        given = self.lm
         named: dict[str, Model] = {}
-        for model in (
-            [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
-        ):
+        for model in _listed(self.lm):
             path = Path(model).absolute() if isinstance(model, str | os.PathLike) else Path("model")
             name = stem = bare(path).name.removesuffix(".arpa").removeprefix(PRETRAINED)
             while name in named or name in RESERVED:
@@ -123,9 +135,16 @@ class Options:
         source |= {name: value.digest() for name, value in found.items() if value}
         source |= shards.describe(self.source, self.piece) if self.piece else {}
         source |= {"grid": self.scales} if self.scales else {}
+        if self.carry:  # which makes a shard depend on the other shards' hypotheses
+            segments = map(segments_file, _listed(self.segments))
+            source["context"] = digest(*segments, salt=self.source.digest())
         texts = ("tune_ref", "cross_validate", "weights")
         source |= {name: digest(text_file(values[name])) for name in texts if values[name]}
         source["lms"] = {name: model_digest(model) for name, model in self.lms.items()}
         source["float32"] = bool(os.environ.get("LMKIT_FLOAT32"))
         inputs = [self.source.path, self.dev and self.dev.path, self.tune_ref, self.cross_validate]
         return OutputDir(self.out, shards.KIND if self.piece else results.KIND, source, inputs)
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Sequence) else given

@@ -18,6 +18,7 @@ from lmkit.outputs import write_lines
 from lmkit.progress import progress
 from lmkit.rescore import shards
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
+from lmkit.rescore.context import contexts_of, uses_context
 from lmkit.rescore.options import Options
 from lmkit.rescore.results import Rescored, Stopwatch, write_consensus, write_cost, write_hyps
 from lmkit.rescore.scoring import Rescorer
@@ -55,6 +56,7 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     old = job.old.load(found.table, job.device) if job.old else None
     rescorer = Rescorer(found, models, old, job.unk_words, job.search, job.write_hyps)
     _check(lambda h: check_models(replace(rescorer, hyps=h)), found, job)
+    rescorer = _with_context(rescorer, job)
 
     watch = Stopwatch()
     scored: Iterable[Batch] = _scored(rescorer, job, watch)  # lazy: only a tuning set is held whole
@@ -64,6 +66,7 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     if job.dev and job.dev != job.source:
         dev = replace(rescorer, hyps=check_like(job.dev.read(), found))
         check_models(dev)
+        dev = _with_context(dev, job)
         chosen, by_fold, curve = _tune(list(_scored(dev, job, Stopwatch())), job)
         tuned_here = job.dev.digest() == job.source.digest()
     elif job.dev or job.cross_validate:
@@ -108,6 +111,18 @@ def _check(check: Callable[[Hypotheses], None], hyps: Hypotheses, job: Options) 
         if not job.piece:
             raise
         check(job.source.read().at_scale(job.lm_scale))
+
+
+def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
+    if not job.carry:
+        return rescorer
+    if not any(map(uses_context, rescorer.models.values())):
+        raise InputError(
+            "No --lm can use --context carry. Give a pretrained LM, or a network that was trained "
+            "with batch.context: carry, such as lstm."
+        )
+    whole = job.source.read().at_scale(job.lm_scale) if job.piece else rescorer.hyps
+    return replace(rescorer, contexts=contexts_of(whole, job.places))
 
 
 def _scored(rescorer: Rescorer, job: Options, watch: Stopwatch) -> Iterator[Batch]:

@@ -14,10 +14,11 @@ from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, LM, UNKS, graph
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.rescore.beam_search import Search, search
+from lmkit.rescore.context import primed, score_lists, uses_context
 from lmkit.rescore.expansion import expand, score_by_steps
 from lmkit.rescore.grammar import Grammar
 from lmkit.rescore.weighting import untuned
-from lmkit.scorers import SentenceScorer, Stepper, StepScorer
+from lmkit.scorers import Context, SentenceScorer, Stepper, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK
 
@@ -36,6 +37,7 @@ class Rescorer:
     unk_words: int | None = None
     search: Search = field(default_factory=Search)
     aligned: bool = False  # whether paths taken from lattices keep their alignments
+    contexts: Mapping[str, Context] | None = None  # by utterance
 
     @cached_property
     def unknown(self) -> dict[str, Bools]:
@@ -85,10 +87,20 @@ class Rescorer:
         self, model: SentenceScorer | Grammar, batch: Batch, by_word: Floats
     ) -> tuple[Batch, Floats]:
         """The model's scores, plus an amount for each word."""
+        contexts = self.contexts if uses_context(model) and model is not self.old else None
         if isinstance(batch, NBest):
-            return batch, sentence_scores(model, batch.sentences) + _sum_over_words(batch, by_word)
+            if contexts:
+                scores = score_lists(model, batch, contexts)
+            else:
+                scores = sentence_scores(model, batch.sentences)
+            return batch, scores + _sum_over_words(batch, by_word)
         assert isinstance(model, StepScorer | Grammar)
-        stepper = _Offset(model.stepper(batch.words), by_word)
+        if contexts and isinstance(model, StepScorer):
+            own = [contexts[utt] for utt in batch.utts]
+            stepper = _Offset(*primed(model, batch.words, own), by_word)
+        else:
+            inner = model.stepper(batch.words)
+            stepper = _Offset(inner, inner.start, by_word)
         if isinstance(model, Grammar) or model.finite:
             return expand(batch, stepper)
         behind = untuned(batch, [_NEW])
@@ -105,11 +117,8 @@ class _Offset:
     """Adds an amount for each word as it goes, so that a search is steered by it too."""
 
     inner: Stepper
+    start: int | Ints
     by_word: Floats
-
-    @property
-    def start(self) -> int:
-        return self.inner.start
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         scores, after = self.inner.advance(states, words)

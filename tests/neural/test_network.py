@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 import torch
 from helpers import plain_token_scores, random_network, random_sentences
+from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from lmkit.neural import losses
 from lmkit.neural.batches import Streams
 from lmkit.neural.config import OutputConfig
+from lmkit.neural.dropouts import dropout, shared_dropout
 from lmkit.neural.losses import Criterion, SoftmaxLoss
 from lmkit.neural.model import NeuralModel
-from lmkit.neural.network import Recurrence
-from lmkit.neural.recurrences import dropout, run_gated
+from lmkit.neural.recurrences import Recurrence, run_gated
 from lmkit.rescore.expansion import score_by_steps
 from lmkit.text.sentences import Sentences
 
-CELLS = ["sigmoid", "lstm", "gru"]
+CELLS = ["sigmoid", "lstm", "gru", "transformer"]
 TEXT = Sentences.of([*random_sentences(0, 40, 12), [], ["never", "seen"]])
 CPU = torch.device("cpu")
 
@@ -68,7 +69,7 @@ def test_no_error_flows_back_across_a_reset(cell):
     for reset in (True, False):
         chunk = Streams(rows, 1, 9, reset).chunk(0, CPU)
         hidden = model.network(chunk, model.network.start(1), torch.float32)
-        last = hidden[chunk.inputs == model.vocab.index["w3"]].sum()
+        last = hidden[chunk.inputs == model.vocab.index["w3"], 0].sum()
         [gradient] = torch.autograd.grad(last, model.network.embedding)
         assert bool(gradient.to_dense()[model.vocab.index["w1"]].any()) != reset
 
@@ -104,7 +105,9 @@ def test_the_written_out_lstm_has_pytorchs_outputs_and_gradients():
     torch.manual_seed(0)
     rnn, sizes = torch.nn.LSTM(3, 3, 2).double(), torch.tensor([4, 4, 3, 1])
     x, state = torch.randn(12, 3).double().requires_grad_(), torch.randn(4, 4, 3).double()
-    ours, theirs = (run_gated(rnn.train(mode), x, sizes, state) for mode in (True, False))
+    ours = run_gated(rnn, x, sizes, state)
+    out, final = rnn(PackedSequence(x, sizes), state.chunk(2))
+    theirs = out.data, torch.cat(final)
     torch.testing.assert_close(ours, theirs)
     inputs = [x, *rnn.parameters()]
     torch.testing.assert_close(
@@ -116,3 +119,32 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     out = dropout(torch.ones(333, 301), 0.3)
     assert ((out == 0).float().mean(), out.mean()) == pytest.approx((0.3, 1), abs=0.01)
+
+
+def test_variational_masks_hold_for_a_sequence_and_word_masks_for_a_word():
+    model = random_network(hidden=64, dropout=0.5, variational=True)
+    chunk = Streams(TEXT.encode(model.vocab), 4, 20, reset=True).chunk(0, CPU)
+    ones = torch.ones(len(chunk.inputs), 64)
+    masks = model.network.train().drop(chunk, 0.5, ones)
+    same = (masks[:, None] == masks).all(2)
+    assert torch.equal(same, chunk.sequences[:, None] == chunk.sequences)
+    dropped = shared_dropout(ones, 0.5, chunk.inputs, 1).sum(1) == 0
+    assert set(chunk.inputs[dropped].tolist()).isdisjoint(chunk.inputs[~dropped].tolist())
+    assert 0 < dropped.sum() < len(dropped)
+
+
+@pytest.mark.parametrize("cell", CELLS[:3])
+def test_weight_dropout_leaves_its_share_of_the_recurrent_matrix_without_a_gradient(cell):
+    model = random_network(cell=cell, hidden=32, weight_dropout=0.3)
+    chunk, network = Streams(TEXT.encode(model.vocab), 4, 9, False).chunk(0, CPU), model.network
+    for training, share in ((True, 0.3), (False, 0)):
+        loss = network.train(training)(chunk, network.start(4), torch.float32).sum()
+        [gradient] = torch.autograd.grad(loss, network.cells.readers())
+        assert (gradient == 0).float().mean() == pytest.approx(share, abs=0.05)
+
+
+def test_the_activation_penalty_follows_each_sequence():
+    sequences = [torch.randn(length, 3) for length in (4, 2, 2, 1)]
+    packed, config = pack_sequence(sequences), OutputConfig(size_penalty=2, change_penalty=5)
+    expected = sum(2 * h.square().sum() + 5 * h.diff(dim=0).square().sum() for h in sequences) / 3
+    torch.testing.assert_close(losses.activation_penalty(config, *packed[:2]), expected)

@@ -19,6 +19,12 @@ JOBS = {
     "hidden_pairs": ("rnn_lbfgs", RNN | {"output.loss": "sampled", "output.samples": 5}),
     "parameter_pairs": ("rnn_lbfgs_newbob", RNN),
     "carried_lstm": ("lstm_2x200", RNN | {"optimizer.rate": 2}),
+    "transformer": (
+        "transformer",
+        RNN
+        | {f"network.{key}dropout": 0 for key in ("", "inner_", "word_")}
+        | {"network.layers": 1, "schedule.average": 1, "output.change_penalty": 1},
+    ),
     "nce_output": ("rnn_adam", RNN | {"output.loss": "nce", "output.samples": 5}),
     "jsa": ("trf_neural", CNN),
     "dynamic_nce": (

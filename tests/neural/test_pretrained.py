@@ -6,6 +6,7 @@ from helpers import write
 
 import lmkit
 from lmkit.neural import pretrained
+from lmkit.text.sentences import Sentences
 
 NAME = "distilbert/distilgpt2"
 SENTENCES = [
@@ -37,6 +38,21 @@ def test_trees_give_each_sentence_the_score_of_a_plain_float32_pass(model, monke
     for nodes in (384, 5):
         monkeypatch.setattr(pretrained, "_NODES", nodes)
         np.testing.assert_allclose(lmkit.score(exact, SENTENCES), expected, atol=1e-3)
+
+
+def test_a_context_goes_before_the_sentence_and_is_not_scored(model, monkeypatch):
+    monkeypatch.setenv("LMKIT_FLOAT32", "1")
+    model = lmkit.load(f"hf:{NAME}", "cpu")
+    contexts = [(), (("A", "DOG"),), (("A", "DOG"), ("THE", "CAT")), (("A", "DOG"),)]
+    texts = ["", "A dog.", "A dog. The cat.", "A dog."], ["The cat.", " The cat.", " It.", " It."]
+    expected = []
+    for before, own in zip(*texts):
+        ids = torch.tensor([model.tokenizer.encode(f"<|endoftext|>{before}{own}")])
+        labels, size = ids.clone(), len(model.tokenizer.encode(own))
+        labels[:, :-size] = -100
+        expected.append(-model.model(ids, labels=labels).loss.item() * size)
+    found = model.score_after(Sentences.of(["THE CAT", "THE CAT", "IT", "IT"]), contexts)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(

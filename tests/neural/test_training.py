@@ -5,13 +5,15 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import write
+from helpers import random_network, write
 
 import lmkit
 from lmkit import checkpoints
 from lmkit.neural import devices, training
+from lmkit.neural.averaging import Average
 
 TINY = {"network.hidden": 16, "batch.streams": 8, "batch.steps": 5, "schedule.epochs": 3}
 FAST = {"optimizer.rate": 0.03, "output.samples": 10}
@@ -22,6 +24,8 @@ VARIANTS = {
     "parameter pairs": ("rnn_lbfgs_newbob", {"optimizer.rate": 0.02}),
     "carried lstm": ("lstm_2x200", {"optimizer.rate": 5, "network.layers": 1, "schedule.hold": 2}),
     "tied lstm": ("lstm_1x400", FAST | {"network.dropout": 0.1, "network.layers": 2}),
+    "modern lstm": ("lstm", FAST | {"network.dropout": 0.1, "output.size_penalty": 0.1}),
+    "transformer": ("transformer", FAST | {"network.layers": 1, "network.window": 3}),
     "sampled": ("rnn_lbfgs", FAST | {"output.loss": "sampled", "output.full_share": 0.2}),
     "nce": (
         "rnn_adam",
@@ -126,6 +130,26 @@ def test_unknown_words_keep_a_fair_probability_when_the_text_has_none():
     write("train", "".join(f"w0 once{i}\nw0 w1\n" for i in range(200)))
     write("dev", "w0 w1\nw0 new\n")
     assert lmkit.score(train("hidden pairs", **{"network.shortlist": None}), ["w0 new"])[0] > -2.5
+
+
+def test_the_average_is_the_exponential_mean_of_the_weights():
+    network = random_network().network
+    average, values = Average(network, epochs=0.5), np.random.default_rng(0).normal(size=300)
+    for step, value in enumerate(values, 1):
+        network.weight.data.fill_(value)
+        average.update(step, per_epoch=10)
+    expected = np.average(values, weights=0.8 ** np.arange(300)[::-1])
+    assert average.network.weight.detach().numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_stored_model_knows_whether_it_carries_even_if_its_record_does_not_say():
+    for variant, carries in (("carried lstm", True), ("sgd", False)):
+        train(variant, **{"schedule.epochs": 1})
+        assert lmkit.load("lm").carries == carries
+        record = json.loads(Path("lm/lmkit.json").read_text())
+        del record["model"]["carries"]
+        write("lm/lmkit.json", json.dumps(record))
+        assert lmkit.load("lm").carries == carries
 
 
 def test_training_leaves_the_callers_random_state_alone():

@@ -5,6 +5,8 @@ import pytest
 from helpers import ROOT, write
 from recipes.toy_recipes import all_stages, figure, first_pass, run, sentences, table, tiny_copy
 
+from lmkit.outputs import read_record
+
 RUN = ROOT / "egs/librispeech/run.sh"
 ODD = "it's $HOME & (my) wörk"
 
@@ -80,3 +82,29 @@ def test_missing_inputs_are_named(corpus):
         done = run(RUN, "--work", ".", *arguments)
         assert done.returncode == 1
         assert [text for text in expected if text not in done.stderr] == []
+
+
+def test_rows_take_pretrained_models_context_and_minimum_bayes_risk(corpus, tiny_gpt):
+    script = tiny_copy("librispeech")
+    write("copy/conf/small.yaml", "base: lstm\nquick: {network: {hidden: 8}}\n")
+    all_stages(script, *corpus, "--models", f"kn3+small+context+mbr kn3+hf:{tiny_gpt}+context")
+    rows = table("copy/exp")
+    assert figure(rows["kn3+small+context+mbr"]["WER test other"]) == 0
+    assert figure(rows["kn3+gpt+context"]["WER test other"]) == 0
+    assert rows["kn3+small"]["PPL valid"]
+    result = Path("copy/exp/kn3+small+context+mbr/decode_test_other")
+    assert "context" in read_record(result)["source"]
+    assert (result / "confidences").is_file()
+
+
+@pytest.fixture
+def tiny_gpt():
+    """An untrained one, with a token for each byte."""
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    tokens = [*ByteLevel.alphabet(), "<|endoftext|>"]
+    transformers.GPT2Tokenizer(dict(zip(tokens, range(257))), []).save_pretrained("hub/gpt")
+    config = transformers.GPT2Config(vocab_size=257, n_embd=8, n_layer=1, n_head=1)
+    transformers.GPT2LMHeadModel(config).save_pretrained("hub/gpt")
+    return "hub/gpt"

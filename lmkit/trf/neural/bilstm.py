@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from lmkit.arrays import Floats, Ints, Ragged, row_sums
 from lmkit.neural.devices import rounded
+from lmkit.neural.dropouts import dropout
 from lmkit.neural.prefixes import by_prefix
-from lmkit.neural.recurrences import dropout
 from lmkit.trf.neural.config import PotentialConfig
 from lmkit.trf.neural.packing import Packing
 

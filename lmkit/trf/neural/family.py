@@ -41,7 +41,7 @@ def _reference(config: Config, job: TrainingJob) -> models.SentenceScorer | None
         return job.train_part("reference", "neural", settings)
     reference = models.load(config.reference, job.device)
     if not isinstance(reference, NeuralModel):
-        raise InputError(f"The reference, {config.reference}, is not a recurrent LM over words.")
+        raise InputError(f"The reference, {config.reference}, is not a neural LM over words.")
     return reference
 
 
