@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
@@ -21,7 +22,8 @@ from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import UNK, Vocabulary
 from lmkit.threads import imap
 
-_NODES, _ROUND = 384, 32  # of a tree that are scored; and what its size is a multiple of
+_NODES = 1000  # of a tree, that are scored
+_BLOCK = 64  # a tree is padded to a multiple of this
 _TAG = re.compile(r"<.*>|\[.*\]|!\w+")
 
 
@@ -127,7 +129,7 @@ class Pretrained:
     @torch.no_grad()
     def _score_tree(self, tree: Tree) -> dict[Row, float]:
         one_core_if_worker()
-        size = len(tree.nodes) + -len(tree.nodes) % _ROUND
+        size = len(tree.nodes) + -len(tree.nodes) % _BLOCK
         inputs, seen = np.zeros((2, 1, size), np.int64), np.eye(size, dtype=bool)
         for node, (parent, token) in enumerate(tree.nodes):
             seen[node] |= seen[max(parent, 0)]
@@ -145,8 +147,8 @@ class Pretrained:
             logits_to_keep=rounded(scored),
             use_cache=False,
         ).logits[0]
-        log_norms = torch.cat([block.float().logsumexp(1) for block in logits.split(4)])
-        by_row = (logits[at, wanted] - log_norms[at]).cpu().split([len(r.own) for r in tree.paths])
+        probs = torch.softmax(logits, 1, out=logits)[at, wanted].float().clamp(min=1e-37)
+        by_row = probs.log().cpu().split([len(row.own) for row in tree.paths])
         return {row: float(own.sum()) for row, own in zip(tree.paths, by_row)}
 
     def _check_trees(self) -> None:
@@ -159,6 +161,25 @@ class Pretrained:
             alone = beside = np.nan
         if not abs(alone - beside) < 0.3:
             raise InputError(f"{self} does not follow attention masks. Choose a plain Transformer.")
+
+
+def _block_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any
+) -> tuple[Tensor, None]:
+    """Neighbouring nodes have few ancestors between them, so each block looks only at those."""
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    mask = mask[0, 0].unflatten(0, (-1, _BLOCK))
+    unseen = mask.amax(1) < 0
+    own = unseen.byte().argsort(stable=True)[:, : int((~unseen).sum(1).max())]
+    queries = query[0].unflatten(1, (-1, _BLOCK)).transpose(0, 1)
+    keys, values = (
+        x[0].transpose(0, 1).index_select(0, own.ravel()).unflatten(0, own.shape).transpose(1, 2)
+        for x in (key, value)
+    )
+    mask = mask.take_along_dim(own[:, None], 2)[:, None]
+    out, _ = sdpa_attention_forward(module, queries, keys, values, mask, **options)
+    return out.flatten(0, 1)[None], None
 
 
 def _fetch(name: str) -> tuple[Any, Any]:
@@ -181,6 +202,8 @@ def _fetch(name: str) -> tuple[Any, Any]:
         model = transformers.AutoModelForCausalLM.from_pretrained(
             name, config=config, use_safetensors=True, dtype=torch.float32, **safe
         )
+        transformers.AttentionInterface.register("lmkit_tree", _block_attention)
+        model.set_attn_implementation("lmkit_tree")
         return transformers.AutoTokenizer.from_pretrained(name, **safe), model
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]

@@ -15,6 +15,7 @@ SENTENCES = [
     "the cat sat on a mat",
     "",
     "a dog",
+    *(f"the {n} cats sat on the {n + 1} mats that lay in the hall" for n in range(12)),
     "the cat sat",
 ]
 
@@ -35,7 +36,7 @@ def test_trees_give_each_sentence_the_score_of_a_plain_float32_pass(model, monke
     np.testing.assert_allclose(lmkit.score(model, SENTENCES), expected, atol=0.3)
     monkeypatch.setenv("LMKIT_FLOAT32", "1")
     exact = lmkit.load(f"hf:{NAME}", "cpu")
-    for nodes in (384, 5):
+    for nodes in (1000, 5):
         monkeypatch.setattr(pretrained, "_NODES", nodes)
         np.testing.assert_allclose(lmkit.score(exact, SENTENCES), expected, atol=1e-3)
 
@@ -45,12 +46,12 @@ def test_a_context_goes_before_the_sentence_and_is_not_scored(model, monkeypatch
     model = lmkit.load(f"hf:{NAME}", "cpu")
     contexts = [(), (("A", "DOG"),), (("A", "DOG"), ("THE", "CAT")), (("A", "DOG"),)]
     texts = ["", "A dog.", "A dog. The cat.", "A dog."], ["The cat.", " The cat.", " It.", " It."]
-    expected = []
+    plain, expected = transformers.AutoModelForCausalLM.from_pretrained(NAME), []
     for before, own in zip(*texts):
         ids = torch.tensor([model.tokenizer.encode(f"<|endoftext|>{before}{own}")])
         labels, size = ids.clone(), len(model.tokenizer.encode(own))
         labels[:, :-size] = -100
-        expected.append(-model.model(ids, labels=labels).loss.item() * size)
+        expected.append(-plain(ids, labels=labels).loss.item() * size)
     found = model.score_after(Sentences.of(["THE CAT", "THE CAT", "IT", "IT"]), contexts)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
