@@ -14,6 +14,7 @@ output: {loss: sampled, samples: 1000, full_share: 0.02, size_penalty: 3, change
 batch: {streams: 48, steps: 40, context: carry, shift: true}
 optimizer: {name: adam, rate: 0.007, momentum: 0.6, weight_decay: 0.05, clip: 1}
 schedule: {name: linear, epochs: 42, hold: 18, average: 1}
+cache: 500
 quick:
   network: {hidden: 128, dropout: 0.05, word_dropout: 0, weight_dropout: 0}
   output: {samples: 500, full_share: 0, size_penalty: 0}

@@ -231,7 +231,12 @@ def plain_token_scores(model, sentences, carry=False):
         cell[:] = sigmoid(f) * cell + sigmoid(i) * np.tanh(g)
         return sigmoid(o) * np.tanh(cell)
 
+    def unit(x):
+        return x / np.linalg.norm(x)
+
+    heard = []  # outputs, each with the word that followed it
     for words in sentences.tolist():
+        cached = heard[-model.cache.size :] if model.cache and carry else []
         if state is None or not carry:
             state = [[]] * config.layers if attends else w["initial"][:, 0].copy()
         ids = [vocab.index.get(word, 0) for word in ("<s>", *words, "</s>")]
@@ -248,5 +253,10 @@ def plain_token_scores(model, sentences, carry=False):
                     x = state[layer] = step(x, layer)
             logits = w["weight"] @ (np.append(x, 1) if config.bias else x)
             sharers = (outputs[:1] + outputs[2:]).count(outputs[word])
-            scores.append(logits[outputs[word]] - np.log(np.exp(logits).sum() * sharers))
+            mass, total = np.exp(logits[outputs[word]]) / np.exp(logits).sum() / sharers, 1
+            for then, followed in cached:
+                extra = np.exp(model.cache.sharpness * unit(x) @ then + model.cache.offset)
+                mass, total = mass + extra * (followed == word), total + extra
+            heard.append((unit(x), word))
+            scores.append(np.log(mass / total))
     return np.array(scores)

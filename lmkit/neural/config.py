@@ -76,12 +76,15 @@ class Config(VocabularyConfig, kw_only=True):
     batch: BatchConfig = field(default_factory=BatchConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    cache: Annotated[int, Meta(ge=0, le=10_000)] = 0  # words of earlier sentences
     seed: Seed = 1
 
     def __post_init__(self) -> None:
         output, optimizer = self.output, self.optimizer
         if output.self_normalized and output.loss != "nce" and not output.variance:
             raise ValueError("output.self_normalized needs loss: nce, or a variance above 0")
+        if self.cache and self.batch.context == "reset":
+            raise ValueError("a cache needs batch.context: carry; set cache to 0")
         if output.full_share and self.schedule.name == "newbob":
             raise ValueError("output.full_share needs a schedule of known length, not newbob")
         if output.loss == "nce" and output.variance:

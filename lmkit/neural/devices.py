@@ -30,7 +30,6 @@ def choose_device(name: str | None) -> torch.device:
     ):
         raise InputError(f"PyTorch finds no device '{name}' here. Pass --device cpu.")
     _keep_freed_memory()
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # it compiles each shape
     return device
 
 

@@ -8,8 +8,10 @@ from typing import Any
 from lmkit.errors import InputError
 from lmkit.models import TrainingJob, store
 from lmkit.neural import parallel
+from lmkit.neural.cache import Cache
 from lmkit.neural.config import Config
 from lmkit.neural.devices import choose_device, own_random_state
+from lmkit.neural.inference import Engine
 from lmkit.neural.model import NeuralModel
 from lmkit.neural.training import Diverged, Trainer
 from lmkit.outputs import OutputDir
@@ -24,7 +26,9 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
 
     def best() -> NeuralModel:
         trainer.network.load_state_dict(trainer.best)
-        return NeuralModel(vocab, trainer.network, config.output.self_normalized, not trainer.reset)
+        cache = Cache.fit(Engine(trainer.network), dev, config.cache) if config.cache else None
+        self_normalized = config.output.self_normalized
+        return NeuralModel(vocab, trainer.network, self_normalized, not trainer.reset, cache)
 
     with own_random_state(device):
         trainer = Trainer(config, rows, dev, len(vocab), device)

@@ -1,6 +1,7 @@
 """Running a trained network a word at a time, for many histories at once."""
 
 import copy
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -77,16 +78,21 @@ class Engine:
         return by_prefix(rows, BOS, EOS, read, score)
 
     @torch.no_grad()
-    def score_streams(self, streams: Streams) -> Streamed:
+    def read(
+        self, streams: Streams, state: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor, Floats, Ints]]:
+        """For each chunk: the outputs, their ln Z, the scores and the words. Moves `state` on."""
         self.network.eval()
-        state, scores, norms, words = self.network.start(len(streams.starts)), [], [], []
         for index in range(len(streams)):
             chunk = streams.chunk(index, self.device)
             hidden = self.network(chunk, state, self.dtype)
-            norms.append(self.log_norms(hidden))
-            rows = torch.arange(len(hidden), device=self.device)
-            scores.append(self.log_probs(hidden, norms[-1], rows, chunk.targets))
-            words.append(chunk.targets.cpu().numpy())
+            norms, rows = self.log_norms(hidden), torch.arange(len(hidden), device=self.device)
+            scores = self.log_probs(hidden, norms, rows, chunk.targets)
+            yield hidden, norms, scores, chunk.targets.cpu().numpy()
+
+    def score_streams(self, streams: Streams) -> Streamed:
+        state = self.network.start(len(streams.starts))
+        norms, scores, words = zip(*(part[1:] for part in self.read(streams, state)))
         return Streamed(
             np.concatenate(scores, dtype=np.float64), np.concatenate(words), torch.cat(norms), state
         )

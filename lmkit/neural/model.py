@@ -9,15 +9,17 @@ import msgspec
 import numpy as np
 import torch
 
-from lmkit.arrays import Floats, Ints
+from lmkit.arrays import Floats
 from lmkit.neural.batches import Streams
+from lmkit.neural.cache import Cache
 from lmkit.neural.config import NetworkConfig
-from lmkit.neural.inference import Engine, Histories
+from lmkit.neural.inference import Engine
 from lmkit.neural.network import Network
+from lmkit.neural.stepper import NeuralStepper
 from lmkit.neural.weights import load_weights, save_weights
-from lmkit.scorers import StateTable, StepScorer
+from lmkit.scorers import StepScorer
 from lmkit.text.sentences import Sentences
-from lmkit.text.vocabulary import BOS, EOS, Vocabulary
+from lmkit.text.vocabulary import EOS, Vocabulary
 from lmkit.threads import cores, imap
 
 _GROUP = 16_384  # the most sentences whose prefixes are shared
@@ -35,9 +37,10 @@ class NeuralModel(StepScorer):
         network: Network,
         self_normalized: bool = False,
         carries: bool = False,
+        cache: Cache | None = None,
     ) -> None:
         self.vocab, self.network, self.self_normalized = vocab, network.eval(), self_normalized
-        self._carries = carries
+        self._carries, self.cache = carries, cache
 
     @property
     def carries(self) -> bool:
@@ -58,8 +61,10 @@ class NeuralModel(StepScorer):
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         if not carry:
             return self._score_apart(sentences, exact=True)
-        stream = Streams(sentences.encode(self.vocab), 1, _CARRY_STEPS, reset=False)
-        return self.engine.score_streams(stream).scores
+        rows = sentences.encode(self.vocab)
+        if self.cache:
+            return self.cache.score_text(self.engine, rows)
+        return self.engine.score_streams(Streams(rows, 1, _CARRY_STEPS, reset=False)).scores
 
     def score(self, sentences: Sentences) -> Floats:
         scores = self._score_apart(sentences, exact=not self.self_normalized)
@@ -72,9 +77,9 @@ class NeuralModel(StepScorer):
         groups = map(rows.take, np.array_split(np.arange(len(rows)), count))
         return np.concatenate(list(imap(lambda group: engine.score_prefixes(group, exact), groups)))
 
-    def stepper(self, words: Sequence[str]) -> "NeuralStepper":
+    def stepper(self, words: Sequence[str]) -> NeuralStepper:
         ids = np.append(self.vocab.encode(words), EOS)
-        return NeuralStepper(self.engine, ids, not self.self_normalized, self.carries)
+        return NeuralStepper(self.engine, ids, not self.self_normalized, self.carries, self.cache)
 
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
@@ -85,6 +90,7 @@ class NeuralModel(StepScorer):
             "network": network,
             "self_normalized": self.self_normalized,
             "carries": self.carries,
+            "cache": msgspec.to_builtins(self.cache),
         }
 
     @classmethod
@@ -98,42 +104,5 @@ class NeuralModel(StepScorer):
             raise ValueError("its files do not belong together")
         # Where the record does not say, only training with `carry` has moved the initial state.
         carries = facts.get("carries", bool((network.initial != network.cells.blank).any()))
-        return cls(vocab, network.to(device), facts["self_normalized"], carries)
-
-
-class NeuralStepper:
-    """A state is a whole history. The network runs for one only when it is first extended."""
-
-    start = 0
-
-    def __init__(self, engine: Engine, ids: Ints, exact: bool, carries: bool) -> None:
-        self.engine, self.ids, self.exact, self.carries = engine, ids, exact, carries
-        self.table = StateTable([0, BOS])  # the row of the history before, and a word
-        self.histories = Histories(engine)
-        self.log_norms = torch.zeros(1, device=engine.device)  # by row
-        self.rows = np.zeros(1, np.int64)  # by state: its row, or 0 for none yet
-
-    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        rows, ids, engine = self._evaluate(states), self.ids[words], self.engine
-        edges = map(engine.tensor, (rows, ids))
-        scores = engine.log_probs(self.histories.outputs, self.log_norms, *edges)
-        after = np.column_stack([rows, ids])
-        after[ids == EOS, 0] *= self.carries
-        after[ids == EOS, 1] = BOS
-        return scores, self.table.states(after)
-
-    def vectors(self, states: Ints) -> Floats:
-        rows = self.engine.tensor(self._evaluate(states))
-        return self.histories.outputs[rows].float().cpu().numpy()
-
-    def _evaluate(self, states: Ints) -> Ints:
-        if len(self.rows) < len(self.table.rows):
-            self.rows = np.pad(self.rows, (0, len(self.table.rows) - len(self.rows)))
-        if len(new := np.unique(states[self.rows[states] == 0])):
-            own = self.histories.extend(*self.table.rows[new].T)
-            outputs = self.histories.outputs
-            self.log_norms.resize_(len(outputs))[own] = self.engine.log_norms(
-                outputs[own], self.exact
-            )
-            self.rows[new] = np.arange(own.start, own.stop)
-        return self.rows[states]
+        cache = msgspec.convert(facts.get("cache"), Cache | None)
+        return cls(vocab, network.to(device), facts["self_normalized"], carries, cache)

@@ -20,7 +20,7 @@ from lmkit.text.transcripts import is_manifest, manifest_entries, supervisions
 # A context grows to the most words, then is cut to the fewest. So neighbours' contexts start alike,
 # and models read the shared part once.
 FEWEST, MOST = 60, 180
-_HYPOTHESES = 4096  # scored by one stepper, which keeps their states
+_HYPOTHESES, _UTTERANCES = 8192, 128  # scored by one stepper, which keeps their states
 _ID = re.compile(r"(.*)[-_](\d{5,})[-_]\d{5,}|(.*?)(\d+)")  # it ends in two times, or in a number
 
 Places = Mapping[str, tuple[str, float]]  # by utterance: its recording, and its start there
@@ -110,7 +110,8 @@ def score_lists(model: object, lists: NBest, contexts: Mapping[str, Context]) ->
         own = [contexts[lists.utts[utt]] for utt in owners(lists.offsets)]
         return model.score_after(lists.sentences, own)
     assert isinstance(model, StepScorer)
-    cuts = np.flatnonzero(np.diff(lists.offsets[:-1] // _HYPOTHESES, prepend=-1, append=-1))
+    pieces = lists.offsets[:-1] // _HYPOTHESES + np.arange(len(lists.utts)) // _UTTERANCES
+    cuts = np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))
     scores = []
     for some in map(lists.between, cuts[:-1], cuts[1:]):
         stepper, starts = primed(model, some.sentences.words, [contexts[u] for u in some.utts])

@@ -24,7 +24,10 @@ VARIANTS = {
     "parameter pairs": ("rnn_lbfgs_newbob", {"optimizer.rate": 0.02}),
     "carried lstm": ("lstm_2x200", {"optimizer.rate": 5, "network.layers": 1, "schedule.hold": 2}),
     "tied lstm": ("lstm_1x400", FAST | {"network.dropout": 0.1, "network.layers": 2}),
-    "modern lstm": ("lstm", FAST | {"network.dropout": 0.1, "output.size_penalty": 0.1}),
+    "modern lstm": (
+        "lstm",
+        FAST | {"network.dropout": 0.1, "output.size_penalty": 0.1, "cache": 5},
+    ),
     "transformer": ("transformer", FAST | {"network.layers": 1, "network.window": 3}),
     "sampled": ("rnn_lbfgs", FAST | {"output.loss": "sampled", "output.full_share": 0.2}),
     "nce": (

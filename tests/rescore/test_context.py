@@ -17,6 +17,7 @@ from helpers import train as train_ngram
 import lmkit
 from lmkit.hyps.nbest import NBest
 from lmkit.mixture import Mixture
+from lmkit.neural.cache import Cache
 from lmkit.neural.model import NeuralModel
 from lmkit.rescore import context
 from lmkit.rescore.beam_search import Search
@@ -27,7 +28,7 @@ from lmkit.text.sentences import Sentences
 
 def carrying(cell="lstm"):
     model = random_network(cell=cell)
-    return NeuralModel(model.vocab, model.network, carries=True)
+    return NeuralModel(model.vocab, model.network, carries=True, cache=Cache(9, 3.0, -2.0))
 
 
 def lists(utts, name="lists.tsv"):
@@ -104,7 +105,7 @@ def test_shards_see_the_utterances_of_other_shards():
     random_archive("lat", 1, 30)
     write("w.yaml", "weights: {acoustic: 0.001, graph: 0, new: 1}")
     write("new.txt", "\n".join(map(" ".join, random_sentences(0, 300, 4))))
-    settings = {"network.hidden": 8, "network.init": 2, "schedule.epochs": 1, "batch.streams": 4}
+    settings = {"network.hidden": 8, "network.init": 2, "schedule.epochs": 1, "cache": 9}
     lmkit.train("lstm", "new.txt", "new", overrides=settings)
     options = {"lm": "new", "weights": "w.yaml", "context": "carry"}
     whole = lmkit.rescore("lat", "whole", **options)
