@@ -4,4 +4,4 @@ reference: null
 potential: {unigram: true, dropout: 0}
 nce: {noise: dynamic, ratio: 1, real_share: 0.5}
 proposal: {hidden: 128, rate: 0.005}
-epochs: 12
+epochs: 6

@@ -83,19 +83,19 @@ def convert(**arguments: Any) -> None:
     "--max-histories",
     type=_COUNT,
     metavar="K",
-    help="For RNNs: the most histories at a lattice state.  [default: 100]",
+    help="For networks: the most histories at a lattice state.  [default: 100]",
 )
 @click.option(
     "--merge-ngram",
     type=click.IntRange(0, 100),
     metavar="N",
-    help="For RNNs: merge histories whose last N - 1 words agree.",
+    help="For networks: merge histories whose last N - 1 words agree.",
 )
 @click.option(
     "--merge-distance",
     type=options.Number(0),
     metavar="D",
-    help="For RNNs: merge those whose hidden vectors are this near.",
+    help="For networks: merge those whose hidden vectors are this near.",
 )
 @click.option(
     "--unk-words",

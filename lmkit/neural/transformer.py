@@ -4,6 +4,8 @@ Attention knows only how far apart two words are, so keys and values can be kept
 a stream from chunk to chunk (Dai et al., 2019), and by all the histories that share a prefix.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -69,7 +71,7 @@ class Transformer(Cells):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.parts, self.reach = 1 + 2 * config.layers, config.window
-        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self.layers: Any = nn.ModuleList(Layer(config) for _ in range(config.layers))
 
     def start(self, initial: Tensor, streams: int) -> Tensor:
         return initial.new_zeros(len(self.layers), streams, self.reach, 2 * initial.shape[2])

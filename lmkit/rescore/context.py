@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def read_places(paths: Iterable[PathLike]) -> Places:
     """From Kaldi's `segments` files or lhotse's manifests."""
     places = {}
     for path in map(segments_file, paths):
-        rows: Iterable[tuple[str, Sequence[str]]]
+        rows: Iterable[tuple[str, Sequence[Any]]]
         if is_manifest(path):
             rows = (
                 (where, [own["id"], own.get("recording_id"), _start(entry, own)])
@@ -54,7 +55,7 @@ def read_places(paths: Iterable[PathLike]) -> Places:
     return places
 
 
-def _start(entry: dict, supervision: dict) -> object:
+def _start(entry: Any, supervision: Any) -> float | None:
     """A supervision in a cut counts from the cut's start."""
     times = [entry.get("start", 0) if entry is not supervision else 0, supervision.get("start")]
     return sum(times) if all(isinstance(time, int | float) for time in times) else None
