@@ -83,25 +83,32 @@ def convert(**arguments: Any) -> None:
     "--max-histories",
     type=_COUNT,
     metavar="K",
-    help="For RNNs: the most histories at a lattice state.  [default: 100]",
+    help="For networks: the most histories at a lattice state.  [default: 100]",
 )
 @click.option(
     "--merge-ngram",
     type=click.IntRange(0, 100),
     metavar="N",
-    help="For RNNs: merge histories whose last N - 1 words agree.",
+    help="For networks: merge histories whose last N - 1 words agree.",
 )
 @click.option(
     "--merge-distance",
     type=options.Number(0),
     metavar="D",
-    help="For RNNs: merge those whose hidden vectors are this near.",
+    help="For networks: merge those whose hidden vectors are this near.",
 )
 @click.option(
     "--unk-words",
     type=_COUNT,
     metavar="N",
     help="Words that share P(<unk>).  [default: words.txt words that the LM lacks, or 10000]",
+)
+@options.context
+@click.option(
+    "--segments",
+    multiple=True,
+    metavar="FILE",
+    help="The spoken order, for --context carry; repeat for each set.  [default: from the ids]",
 )
 @click.option("--mbr", is_flag=True, default=None, help="Minimum Bayes risk, with confidences.")
 @click.option("--write-hyps", is_flag=True, help="Also write the rescored lattices or lists.")

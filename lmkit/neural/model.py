@@ -1,4 +1,4 @@
-"""A trained recurrent model."""
+"""A trained network as a model."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,15 +9,17 @@ import msgspec
 import numpy as np
 import torch
 
-from lmkit.arrays import Floats, Ints
+from lmkit.arrays import Floats
 from lmkit.neural.batches import Streams
+from lmkit.neural.cache import Cache
 from lmkit.neural.config import NetworkConfig
 from lmkit.neural.inference import Engine
 from lmkit.neural.network import Network
+from lmkit.neural.stepper import NeuralStepper
 from lmkit.neural.weights import load_weights, save_weights
-from lmkit.scorers import StateTable, StepScorer
+from lmkit.scorers import StepScorer
 from lmkit.text.sentences import Sentences
-from lmkit.text.vocabulary import BOS, EOS, Vocabulary
+from lmkit.text.vocabulary import EOS, Vocabulary
 from lmkit.threads import cores, imap
 
 _GROUP = 16_384  # the most sentences whose prefixes are shared
@@ -29,8 +31,20 @@ class NeuralModel(StepScorer):
 
     finite = False
 
-    def __init__(self, vocab: Vocabulary, network: Network, self_normalized: bool = False) -> None:
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        network: Network,
+        self_normalized: bool = False,
+        carries: bool = False,
+        cache: Cache | None = None,
+    ) -> None:
         self.vocab, self.network, self.self_normalized = vocab, network.eval(), self_normalized
+        self._carries, self.cache = carries, cache
+
+    @property
+    def carries(self) -> bool:
+        return self._carries
 
     @property
     def parameters(self) -> int:
@@ -47,8 +61,10 @@ class NeuralModel(StepScorer):
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         if not carry:
             return self._score_apart(sentences, exact=True)
-        stream = Streams(sentences.encode(self.vocab), 1, _CARRY_STEPS, reset=False)
-        return self.engine.score_streams(stream).scores
+        rows = sentences.encode(self.vocab)
+        if self.cache:
+            return self.cache.score_text(self.engine, rows)
+        return self.engine.score_streams(Streams(rows, 1, _CARRY_STEPS, reset=False)).scores
 
     def score(self, sentences: Sentences) -> Floats:
         scores = self._score_apart(sentences, exact=not self.self_normalized)
@@ -56,13 +72,14 @@ class NeuralModel(StepScorer):
 
     def _score_apart(self, sentences: Sentences, exact: bool) -> Floats:
         rows, engine = sentences.encode(self.vocab), self.engine
-        count = min(len(rows), cores() * (1 + len(rows) // (cores() * _GROUP)))
+        most = _GROUP if engine.cells.reach == 1 else _GROUP // 16  # every record is then kept
+        count = min(len(rows), cores() * (1 + len(rows) // (cores() * most)))
         groups = map(rows.take, np.array_split(np.arange(len(rows)), count))
         return np.concatenate(list(imap(lambda group: engine.score_prefixes(group, exact), groups)))
 
-    def stepper(self, words: Sequence[str]) -> "NeuralStepper":
+    def stepper(self, words: Sequence[str]) -> NeuralStepper:
         ids = np.append(self.vocab.encode(words), EOS)
-        return NeuralStepper(self.engine, ids, exact=not self.self_normalized)
+        return NeuralStepper(self.engine, ids, not self.self_normalized, self.carries, self.cache)
 
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
@@ -72,6 +89,8 @@ class NeuralModel(StepScorer):
             "sha256": save_weights(directory, self.network.state_dict()),
             "network": network,
             "self_normalized": self.self_normalized,
+            "carries": self.carries,
+            "cache": msgspec.to_builtins(self.cache),
         }
 
     @classmethod
@@ -83,45 +102,7 @@ class NeuralModel(StepScorer):
             network.load_state_dict(tensors)
         if len(vocab) != len(network.outputs):
             raise ValueError("its files do not belong together")
-        return cls(vocab, network.to(device), facts["self_normalized"])
-
-
-class NeuralStepper:
-    """A state is a whole history. The network runs for one only when it is first extended."""
-
-    start = 0
-
-    def __init__(self, engine: Engine, ids: Ints, exact: bool) -> None:
-        self.engine, self.ids, self.exact = engine, ids, exact
-        self.table = StateTable([0, BOS])  # the row in `stored` of the history before, and a word
-        self.stored = engine.initial.clone()
-        self.log_norms = torch.zeros(1, device=engine.device)
-        self.rows, self.used = np.zeros(1, np.int64), 1  # by state: its row, or 0 for none yet
-
-    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        rows, ids, engine = self._evaluate(states), self.ids[words], self.engine
-        hidden = self.stored[engine.top]
-        scores = engine.log_probs(hidden, self.log_norms, engine.tensor(rows), engine.tensor(ids))
-        return scores, self.table.states(np.column_stack([rows, ids]))
-
-    def vectors(self, states: Ints) -> Floats:
-        rows = self.engine.tensor(self._evaluate(states))
-        return self.stored[self.engine.top, rows].float().cpu().numpy()
-
-    def _evaluate(self, states: Ints) -> Ints:
-        if len(self.rows) < len(self.table.rows):
-            self.rows = np.pad(self.rows, (0, len(self.table.rows) - len(self.rows)))
-        if len(new := np.unique(states[self.rows[states] == 0])):
-            engine, own = self.engine, slice(self.used, self.used + len(new))
-            if own.stop > len(self.log_norms):
-                old, self.stored = (
-                    self.stored,
-                    self.stored.new_empty(len(self.stored), 2 * own.stop, self.stored.shape[2]),
-                )
-                self.stored[:, : self.used] = old[:, : self.used]
-                self.log_norms.resize_(2 * own.stop)
-            parents, words = map(engine.tensor, self.table.rows[new].T)
-            self.stored[:, own] = engine.step(self.stored, parents, words)
-            self.log_norms[own] = engine.log_norms(self.stored[engine.top, own], self.exact)
-            self.rows[new], self.used = np.arange(own.start, own.stop), own.stop
-        return self.rows[states]
+        # Where the record does not say, only training with `carry` has moved the initial state.
+        carries = facts.get("carries", bool((network.initial != network.cells.blank).any()))
+        cache = msgspec.convert(facts.get("cache"), Cache | None)
+        return cls(vocab, network.to(device), facts["self_normalized"], carries, cache)
