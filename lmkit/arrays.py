@@ -79,6 +79,11 @@ class Ragged:
         lengths = self.offsets[rows + 1] - starts
         return Ragged(self.values[ranges(starts, lengths)], offsets_of(lengths))
 
+    def run(self, lo: int, hi: int) -> "Ragged":
+        """Rows `lo .. hi`, which share their values with these."""
+        offsets = self.offsets[lo : hi + 1]
+        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def reversed(self) -> "Ragged":
         """The last row first, and each from its end."""
         return Ragged(self.values[::-1].copy(), self.offsets[-1] - self.offsets[::-1])

@@ -30,32 +30,37 @@ def is_leader() -> bool:
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_worker, "busy", True))
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
 
 
-def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on every core, in order, working only a few items ahead of the consumer."""
-    rest = iter(items)
+def imap(function: Callable[[T], R], items: Iterable[T], most: int | None = None) -> Iterator[R]:
+    """`map` on every core, or on `most`, in order, working a few items ahead of the consumer."""
+    rest, threads = iter(items), min(cores(), most or cores())
     first = list(islice(rest, 2))
-    if len(first) < 2 or cores() == 1:  # a lone item may spread its own work
+    if len(first) < 2 or threads == 1:  # a lone item may spread its own work
         yield from map(function, chain(first, rest))
         return
     pending: deque[Future[R]] = deque()
-    with _pool() as pool:
+    with _pool(threads) as pool:
         for item in chain(first, rest):
             pending.append(pool.submit(function, item))
-            if len(pending) > cores():
+            if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
 
+def shares(start: int, stop: int, most: int) -> list[tuple[int, int]]:
+    """A range in at most `most` even parts, each long enough to be worth a thread."""
+    count = max(1, min(most, (stop - start) // _SMALLEST_SHARE))
+    return list(pairwise(int(start) + int(stop - start) * i // count for i in range(count + 1)))
+
+
 def over_range(kernel: Callable[..., R], start: int, stop: int, *args: Any) -> list[R]:
-    """Call `kernel(lo, hi, *args)` on pieces of a range, in parallel if it is long."""
-    pieces = min(8 * cores(), (stop - start) // _SMALLEST_SHARE)
-    if pieces < 2 or cores() == 1:
+    """Call `kernel(lo, hi, *args)` on shares of a range, in parallel if it is long."""
+    parts = shares(start, stop, 8 * cores())
+    if len(parts) < 2 or cores() == 1:
         return [kernel(int(start), int(stop), *args)]
-    cuts = [int(start) + int(stop - start) * i // pieces for i in range(pieces + 1)]
-    with _pool() as pool:
-        return list(pool.map(lambda piece: kernel(*piece, *args), pairwise(cuts)))
+    with _pool(cores()) as pool:
+        return list(pool.map(lambda part: kernel(*part, *args), parts))
