@@ -11,8 +11,12 @@ from lmkit.models import TrainingJob
 from lmkit.ngram.counting import count_ngrams
 from lmkit.ngram.kneser_ney import FALLBACK_DISCOUNTS, estimate
 from lmkit.ngram.model import NgramModel
-from lmkit.ngram.pruning import entropy_prune
+from lmkit.ngram.pruning import NODE_BYTES, entropy_prune
+from lmkit.outputs import remove_leftovers
 from lmkit.text.selection import VocabularyConfig
+from lmkit.text.sentences import WORD_BYTES
+
+_DEV_BYTES = 48  # of memory for each token whose perplexity is taken
 
 
 class Config(VocabularyConfig, kw_only=True):
@@ -35,12 +39,21 @@ class Config(VocabularyConfig, kw_only=True):
 
 
 def train(config: Config, job: TrainingJob) -> NgramModel:
-    vocab = config.choose_vocabulary(job.train)
-    counts = count_ngrams(job.train.encode(vocab), len(vocab), config.order)
-    model = NgramModel(vocab, estimate(counts, config.cutoffs, config.fallback_discounts))
+    space, vocab = job.train.space, config.choose_vocabulary(job.train)
+    space.set_aside(WORD_BYTES * max(0, len(vocab) - len(job.train.words)), "this vocabulary")
+    if job.dev:
+        tokens = len(job.dev.rows.values) + len(job.dev)
+        space.set_aside(_DEV_BYTES * tokens + WORD_BYTES * len(job.dev.words), "this --dev text")
+    remove_leftovers(job.out.path)
+    trie = estimate(
+        count_ngrams(job.train, vocab, config.order), config.cutoffs, config.fallback_discounts
+    )
     if config.prune_threshold or config.prune_size:
-        return entropy_prune(model, config.prune_threshold, config.prune_size)
-    return model
+        space.require(
+            space.held + NODE_BYTES * len(trie.word), "entropy pruning, which works in memory"
+        )
+        return entropy_prune(NgramModel(vocab, trie), config.prune_threshold, config.prune_size)
+    return NgramModel(vocab, trie, space)
 
 
 def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> NgramModel:

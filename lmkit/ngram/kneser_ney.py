@@ -18,7 +18,7 @@ from lmkit.ngram.counting import Counts
 from lmkit.ngram.tables import keep_nodes
 from lmkit.ngram.trie import LOG_ZERO, Trie
 from lmkit.text.vocabulary import BOS
-from lmkit.threads import imap, over_range
+from lmkit.threads import over_range
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
@@ -32,40 +32,39 @@ def estimate(
 
     The last cut-off also holds for all higher orders.
     """
-    trie, raw = counts
+    trie, raw, space = counts
     levels = trie.levels.tolist()
     order = len(levels) - 1
     cutoffs = [*cutoffs, *[cutoffs[-1]] * order][:order]
-    lower = np.zeros(levels[-2], np.int32)
-    list(imap(lambda k: _adjust(k, trie, raw, lower), range(order - 1, 0, -1)))
+    lower = space.empty(levels[-2], np.int32)
+    space.each(lambda k: _adjust(counts, k, lower), range(order - 1, 0, -1))
     final = int(np.flatnonzero(raw[: levels[1]])[-1])
     for k in range(1, order + 1):
         first, last = levels[k - 1 : k + 1]
         adjusted = lower if k < order else raw
         adjusted[BOS] = 0  # <s> is never predicted
-        tally = np.sum(over_range(_counts_of_counts, first, last, adjusted), axis=0)
+        tally = sum(space.over_range(_counts_of_counts, first, last, 4, adjusted), np.zeros(6, int))
         if k < order and final >= 0:
             # lmplz tallies one n-gram of each lower order, its last in suffix order, by raw count.
             # Doing the same makes the two tools' models interchangeable.
             tally[min(adjusted[final], 5)] -= 1
             tally[min(raw[final], 5)] += 1
-            final = _last_with_suffix(last, levels[k + 1], trie, final)
+            found = space.over_range(_last_with_suffix, last, levels[k + 1], 4, trie, final)
+            final = max(found, default=-1)
         discount = np.array([0.0, *discounts(tally[1:5].tolist(), fallback, k)])
         if k == 1:
             unigrams = adjusted[:last]
             kept = (unigrams - discount[np.minimum(unigrams, 3)]) / unigrams.sum()
             trie.logp[:last] = kept + (1 - kept.sum()) / (last - 1)
         else:
-            arrays = (trie, raw, adjusted, discount, cutoffs[k - 1])
-            over_range(_interpolate, levels[k - 2], first, *arrays)
+            shorter, prob = levels[k - 2], trie.logp
+            space.take(prob[shorter:first], trie.suffix[first:last], prob[first:last], shorter)
+            for contexts in space.pieces(shorter, first, 12, trie.children):
+                over_range(_interpolate, *contexts, trie, raw, adjusted, discount, cutoffs[k - 1])
     for values in (trie.logp, trie.backoff):  # they were plain probabilities until now
-        over_range(_take_logs, 0, len(values), values)
+        space.over_range(_take_logs, 0, len(values), 4, values)
     trie.logp[BOS] = LOG_ZERO
-    if not any(cutoffs):
-        return trie
-    keep = raw > np.repeat(np.array(cutoffs, np.int32), np.diff(levels))
-    keep[: levels[1]] = True
-    return keep_nodes(trie, keep)
+    return _cut_off(counts, cutoffs) if any(cutoffs) else trie
 
 
 def discounts(n: Sequence[int], fallback: Sequence[float], order: int) -> Sequence[float]:
@@ -82,16 +81,40 @@ def discounts(n: Sequence[int], fallback: Sequence[float], order: int) -> Sequen
     return fallback
 
 
+def _adjust(counts: Counts, order: int, adjusted: Ints) -> None:
+    trie, raw, space = counts
+    first, last, end = trie.levels[order - 1 : order + 2]
+    for start, stop in space.pieces(first, last, 4):
+        adjusted[start:stop] = 0
+        for lo, hi in space.pieces(last, end, 4):
+            _count_suffixes(trie.suffix[lo:hi], start, adjusted[start:stop])
+    space.over_range(_raw_where_unseen, first, last, 8, raw, adjusted)
+
+
+def _cut_off(counts: Counts, cutoffs: Sequence[int]) -> Trie:
+    trie, raw, space = counts
+    keep = space.empty(len(raw), np.bool_)
+    for first, last, cutoff in zip(trie.levels, trie.levels[1:], [-1, *cutoffs[1:]]):
+        for lo, hi in space.pieces(first, last, 5):
+            np.greater(raw[lo:hi], cutoff, out=keep[lo:hi])
+    return keep_nodes(trie, keep, space)
+
+
 def _take_logs(lo: int, hi: int, values: Floats) -> None:
     np.log(np.clip(values[lo:hi], 1e-37, 1, out=values[lo:hi]), out=values[lo:hi])
 
 
 @kernel
-def _adjust(order: int, trie: Trie, raw: Ints, adjusted: Ints) -> None:
-    first, last, end = trie.levels[order - 1 : order + 2]
-    for longer in range(last, end):
-        adjusted[trie.suffix[longer]] += 1
-    for node in range(first, last):
+def _count_suffixes(suffixes: Ints, first: int, counts: Ints) -> None:
+    """Those from node `first` on, as far as `counts` reaches."""
+    for suffix in suffixes:
+        if np.uint64(suffix - first) < np.uint64(len(counts)):
+            counts[np.uint64(suffix - first)] += 1
+
+
+@kernel
+def _raw_where_unseen(lo: int, hi: int, raw: Ints, adjusted: Ints) -> None:
+    for node in range(lo, hi):
         if adjusted[node] == 0:  # nothing comes before <s>
             adjusted[node] = raw[node]
 
@@ -121,10 +144,8 @@ def _discounted(count: int, discount: Floats, dropped: bool) -> float:
 def _interpolate(
     lo: int, hi: int, trie: Trie, raw: Ints, adjusted: Ints, discount: Floats, cutoff: int
 ) -> None:
-    """Probabilities for the children of contexts `lo .. hi`, from those of the order below."""
+    """Probabilities for the children of contexts `lo .. hi`, which hold their suffixes' so far."""
     prob, children = trie.logp, trie.children
-    for node in range(children[lo], children[hi]):  # a loop of its own hides the cache misses
-        prob[node] = prob[trie.suffix[node]]
     for context in range(lo, hi):
         total, kept = 0, 0.0
         for node in range(children[context], children[context + 1]):

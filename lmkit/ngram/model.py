@@ -9,17 +9,21 @@ import numpy as np
 
 from lmkit.arrays import Floats, Ints
 from lmkit.ngram import trie as queries
+from lmkit.ngram.excerpts import excerpts
 from lmkit.ngram.trie import ROOT, Trie
 from lmkit.scorers import Stepper, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import BOS, EOS, Vocabulary
-from lmkit.threads import imap, over_range
+from lmkit.threads import over_range
+from lmkit.workspace import Workspace
 
 
 class NgramModel(StepScorer):
-    def __init__(self, vocab: Vocabulary, trie: Trie) -> None:
+    def __init__(self, vocab: Vocabulary, trie: Trie, space: Workspace | None = None) -> None:
+        """If the trie is in a `space`, saving it and scoring text keep to that one's cap."""
         self.vocab = vocab
         self.trie = trie
+        self.space = space or Workspace()
 
     @property
     def order(self) -> int:
@@ -41,8 +45,11 @@ class NgramModel(StepScorer):
 
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         rows = sentences.encode(self.vocab)
-        scores = np.empty(len(rows.values) + len(rows))
-        over_range(queries.score_rows, 0, len(rows), self.trie, rows.values, rows.offsets, scores)
+        scores, done = np.empty(len(rows.values) + len(rows)), 0
+        for trie, part in excerpts(self.vocab, self.trie, rows, self.space):
+            arrays = (trie, part.values, part.offsets, scores[done:])
+            over_range(queries.score_rows, 0, len(part), *arrays)
+            done += len(part.values) + len(part)
         return scores
 
     def stepper(self, words: Sequence[str]) -> "NgramStepper":
@@ -61,7 +68,7 @@ class NgramModel(StepScorer):
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
         arrays = self.trie._asdict()
-        list(imap(lambda name: np.save(directory / f"{name}.npy", arrays[name]), arrays))
+        self.space.each(lambda n: self.space.save(directory / f"{n}.npy", arrays[n]), arrays)
         return {"family": "ngram", "counts": self.counts, "closed": self.vocab.closed}
 
     @classmethod

@@ -10,6 +10,9 @@ from lmkit.ngram.tables import keep_nodes, renormalize, spare_mass
 from lmkit.ngram.trie import Trie, lookup, parents
 from lmkit.text.vocabulary import BOS, EOS
 from lmkit.threads import over_range
+from lmkit.workspace import Workspace
+
+NODE_BYTES = 48  # of memory for each n-gram of a model that is pruned, the model included
 
 
 def entropy_prune(
@@ -36,7 +39,7 @@ def entropy_prune(
         least = np.partition(worth, -size)[-size]
         keep = worth > least
         keep[np.flatnonzero(worth == least)[: size - keep.sum()]] = True  # shorter n-grams first
-    pruned = keep_nodes(trie, keep)
+    pruned = keep_nodes(trie, keep, Workspace())
     renormalize(pruned)
     return NgramModel(model.vocab, pruned)
 

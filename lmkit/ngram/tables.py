@@ -11,6 +11,7 @@ from lmkit.errors import InputError
 from lmkit.ngram.trie import LOG_ZERO, MAX_NODES, ROOT, Trie, lookup, parents, search
 from lmkit.text.vocabulary import BOS, UNK, Vocabulary
 from lmkit.threads import over_range
+from lmkit.workspace import Array, Growing, Workspace
 
 
 class Table(NamedTuple):
@@ -74,22 +75,30 @@ def build_trie(vocab: Vocabulary, tables: list[Table], merge: bool = False) -> T
     return truncated(trie, len(tables))  # which drops the spare room
 
 
-def keep_nodes(trie: Trie, keep: Bools) -> Trie:
-    """The trie with only some nodes: all unigrams, and the context of each other node kept."""
-    number = offsets_of(keep.view(np.int8)).astype(np.int32)
-    suffix = trie.suffix[keep]
-    while len(gone := np.flatnonzero((suffix != ROOT) & ~keep[suffix])):
-        suffix[gone] = trie.suffix[suffix[gone]]
-    contexts = keep[: len(trie.backoff)]
-    kept = Trie(
-        levels=number[trie.levels].astype(np.int64),
-        word=trie.word[keep],
-        suffix=np.where(suffix == ROOT, suffix, number[suffix]),
-        logp=trie.logp[keep],
-        backoff=trie.backoff[contexts],
-        children=number[trie.children[np.append(contexts, True)]],
-    )
-    return truncated(kept, int(np.count_nonzero(np.diff(kept.levels))))
+def keep_nodes(trie: Trie, keep: Bools, space: Workspace) -> Trie:
+    """The trie with only some nodes: all unigrams, and the context and suffix of each one kept."""
+    number = space.empty(len(keep) + 1, np.int32)  # how many are kept before each node
+    number[0] = 0
+    for lo, hi in space.pieces(0, len(keep), 16):
+        number[lo + 1 : hi + 1] = number[lo] + np.cumsum(keep[lo:hi], dtype=np.int32)
+
+    def kept(values: Array, *more: int) -> Array:
+        chosen = Growing(space, values.dtype, len(values) + len(more))
+        for lo, hi in space.pieces(0, len(values), 16):
+            chosen.append(values[lo:hi][keep[lo:hi]])
+        chosen.append(np.array(more, values.dtype))
+        return chosen.array
+
+    def renumbered(nodes: Ints) -> Ints:
+        new = space.empty(len(nodes), nodes.dtype)
+        space.take(number, nodes, new)
+        return new
+
+    levels, suffix = renumbered(trie.levels), renumbered(kept(trie.suffix))
+    suffix[: levels[1]] = ROOT
+    children = renumbered(kept(trie.children[:-1], len(keep)))
+    fewer = Trie(levels, kept(trie.word), suffix, kept(trie.logp), kept(trie.backoff), children)
+    return truncated(fewer, int(np.count_nonzero(np.diff(levels))))
 
 
 def truncated(trie: Trie, order: int) -> Trie:

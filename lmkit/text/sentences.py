@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Floats, Ints, Ragged, offsets_of, row_sums
+from lmkit.arrays import Floats, Ints, Ragged, row_sums
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike, read_blocks, split_words
 from lmkit.text.spans import Fields, intern
-from lmkit.text.transcripts import is_manifest, read_transcripts
+from lmkit.text.transcripts import duplicate_id, is_manifest, read_transcripts, text_file
 from lmkit.text.vocabulary import MARKS, Vocabulary, WordIndex
 from lmkit.threads import imap
+from lmkit.workspace import Workspace
+
+WORD_BYTES = 400  # of memory for a distinct word: its string, and its places in tables
+_ID_BYTES = 200
+_MARKS = {*MARKS, *map(str.upper, MARKS)}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Sentences:
     words: Sequence[str]
     rows: Ragged
     ids: Sequence[str] | None = None
+    space: Workspace = field(default_factory=Workspace, compare=False, repr=False)  # of the rows
 
     @classmethod
     def of(
@@ -42,12 +49,20 @@ class Sentences:
 
     def reversed(self) -> "Sentences":
         """The whole text read from its end."""
-        return Sentences(self.words, self.rows.reversed())
+        pieces = list(self.space.pieces(0, len(self), 24, self.rows.offsets))
+        rows = self.space.join(self.rows.run(*piece).reversed() for piece in reversed(pieces))
+        return Sentences(self.words, rows, space=self.space)
+
+    def respelt(self, words: Sequence[str], spell: Callable[["Sentences"], Ragged]) -> "Sentences":
+        """In other `words`, by a function that is given a piece of the text at a time."""
+        pieces = (Sentences(self.words, rows) for rows in self.space.split(self.rows, 256))
+        return Sentences(words, self.space.join(map(spell, pieces)), self.ids, self.space)
 
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
         counts = np.zeros(len(self.words), np.int64)
-        np.add.at(counts, self.rows.values, 1)
+        for lo, hi in self.space.pieces(0, len(self.rows.values), 12):
+            np.add.at(counts, self.rows.values[lo:hi], 1)
         return counts
 
     def encode(self, vocab: Vocabulary) -> Ragged:
@@ -76,41 +91,69 @@ def as_sentences(text: Text, ids: bool | None = None, keep_blank: bool = False) 
     return _unmarked(sentences, "sentence ", np.arange(1, len(sentences) + 1))
 
 
-def read_sentences(path: PathLike, ids: bool | None = None, keep_blank: bool = False) -> Sentences:
+def read_sentences(
+    path: PathLike,
+    ids: bool | None = None,
+    keep_blank: bool = False,
+    space: Workspace | None = None,
+) -> Sentences:
     """One sentence a line. Blank lines and any `<s>` and `</s>` around a sentence are dropped.
 
     `ids` says whether lines start with an utterance id. Left at None, they must not seem to.
     With `keep_blank`, a blank line before the last sentence is an empty sentence.
     """
-    if ids or os.path.isdir(path) or is_manifest(path):  # noqa: PTH112
-        transcripts = read_transcripts(path)
-        sentences = Sentences.of(transcripts.values(), list(transcripts))
-        lines: Ints = np.arange(1, len(sentences) + 1)
-    else:
-        sentences, lines = _read_plain(path)
-        if ids is None:
-            _refuse_ids(sentences, path)
-    sentences = _unmarked(sentences, f"{path}:", lines)
-    if not len(sentences.rows.values):
+    space = space or Workspace()
+    ids = True if os.path.isdir(path) or is_manifest(path) else ids  # noqa: PTH112
+    index, utts, numbers = WordIndex(), dict[str, None](), list[Ints]()
+
+    def rows() -> Iterator[Ragged]:
+        tokens = 0
+        for part, lines in _parts(text_file(path), ids, space.threads):
+            for line, utt in zip(lines, part.ids or ()):
+                if utt in utts:
+                    raise duplicate_id(f"{text_file(path)}:{line}", utt)
+                utts[utt] = None
+            if keep_blank:
+                numbers.append(lines)
+            known, tokens = len(index), tokens + len(part.rows.values)
+            yield Ragged(index.ids(part.words).take(part.rows.values), part.rows.offsets)
+            so_far = f"just the first {tokens:,} words of {path}"
+            new = WORD_BYTES * (len(index) - known) + _ID_BYTES * len(part.ids or ())
+            space.set_aside(new, so_far)
+            space.require(tokens, so_far)  # with less, work on the text takes too many passes
+
+    found = space.join(rows())
+    if not len(found.values):
         raise InputError(f"{path} holds no words. Give text with one sentence a line.")
-    if not keep_blank:
-        return sentences
-    offsets = sentences.rows.offsets[np.searchsorted(lines, np.arange(lines[-1] + 1), side="right")]
-    return replace(sentences, rows=Ragged(sentences.rows.values, offsets))
+    if keep_blank and not ids:
+        lines = np.concatenate(numbers)
+        filled = np.searchsorted(lines, np.arange(lines[-1] + 1), side="right")
+        found = replace(found, offsets=found.offsets[filled])
+    return Sentences(list(index), found, list(utts) if ids else None, space)
 
 
-def _read_plain(path: PathLike) -> tuple[Sentences, Ints]:
-    def tokenize(block: tuple[int, bytes]) -> tuple[Ints, list[str], Ints, Ints]:
+def _parts(path: Path, ids: bool | None, threads: int) -> Iterable[tuple[Sentences, Ints]]:
+    """Runs of sentences, each with `words` of its own and the numbers of its lines."""
+
+    def parse(block: tuple[int, bytes]) -> tuple[Sentences, Ints]:
         fields = Fields.of(block[1], block[0])
-        return *intern(fields.data, fields.spans), np.diff(fields.offsets), fields.numbers
+        spans, offsets, utts = fields.spans, fields.offsets.astype(np.int64), None
+        if ids:
+            firsts, names = intern(fields.data, fields.at(offsets[:-1]))
+            utts = [names[i] for i in firsts.tolist()]
+            spans, offsets = np.delete(spans, offsets[:-1], 0), offsets - np.arange(len(offsets))
+        tokens, words = intern(fields.data, spans)
+        part = Sentences(words, Ragged(tokens, offsets), utts)
+        if ids is None and block[0] == 1:
+            _refuse_ids(part, path)
+        return _unmarked(part, f"{path}:", fields.numbers), fields.numbers
 
-    index = WordIndex()
-    none: Ints = np.empty(0, np.int32)
-    parts = [(none, none, none)]
-    for tokens, words, lengths, lines in imap(tokenize, read_blocks(path)):
-        parts.append((index.ids(words).take(tokens), lengths, lines))
-    tokens, lengths, lines = map(np.concatenate, zip(*parts))
-    return Sentences(list(index), Ragged(tokens, offsets_of(lengths))), lines
+    if not is_manifest(path):
+        return imap(parse, read_blocks(path), threads)
+    transcripts = read_transcripts(path)
+    lines = np.arange(1, len(transcripts) + 1)
+    whole = Sentences.of(transcripts.values(), list(transcripts))
+    return [(_unmarked(whole, f"{path}:", lines), lines)]
 
 
 def _refuse_ids(sentences: Sentences, path: PathLike) -> None:
@@ -128,7 +171,7 @@ def _refuse_ids(sentences: Sentences, path: PathLike) -> None:
 
 def _unmarked(sentences: Sentences, where: str, lines: Ints) -> Sentences:
     words, rows = sentences.words, sentences.rows
-    marks = [i for i, word in enumerate(words) if word.lower() in MARKS]
+    marks = [i for i, word in enumerate(words) if word in _MARKS]
     if not marks:
         return sentences
     at = np.flatnonzero(np.isin(rows.values, marks))
@@ -142,5 +185,5 @@ def _unmarked(sentences: Sentences, where: str, lines: Ints) -> Sentences:
         )
     rows = rows.without(at)
     values = rows.values - np.searchsorted(marks, rows.values).astype(np.int32)
-    kept = [word for word in words if word.lower() not in MARKS]
+    kept = [word for word in words if word not in _MARKS]
     return Sentences(kept, Ragged(values, rows.offsets), sentences.ids)
