@@ -31,6 +31,7 @@ from lmkit.text.subwords import OpenVocabulary
 from lmkit.text.transcripts import text_file
 from lmkit.text.vocabulary import Vocabulary
 from lmkit.threads import is_leader
+from lmkit.workspace import Workspace
 
 FAMILIES = {
     "ngram": "lmkit.ngram.family",
@@ -104,6 +105,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     ids: bool | None = None,
     device: str | None = None,
+    memory: int | str | None = None,
 ) -> SentenceScorer:
     """Train the model that `conf` describes into `out`, unless it is already there."""
     settings = read_settings(conf, size, overrides or {})
@@ -121,11 +123,12 @@ def train(
         files["reference"] = Path(reference)
     source = {"inputs": {key: digest(path) for key, path in files.items()}, "ids": bool(ids)}
     output = _output(out, config, source, [*texts.values(), files.get("reference")])
+    space = Workspace.of(memory, out)
     if output.up_to_date():
         return load(out, device)
     checkpoints = Checkpoints(output)
     held_out = read_sentences(dev, ids) if dev else None
-    job = TrainingJob(read_sentences(train, ids), held_out, checkpoints, device)
+    job = TrainingJob(read_sentences(train, ids, space=space), held_out, checkpoints, device)
     if config.backward:
         config, job = _backwards(config, job)
     if config.subwords:
@@ -148,7 +151,8 @@ def _in_subwords(config: VocabularyConfig, job: TrainingJob) -> tuple[Any, Train
     from lmkit.subwords import of_words
 
     vocab = OpenVocabulary.train(job.train, config.subwords or 0)
-    text, dev = vocab.split(job.train)[0], job.dev and vocab.split(job.dev)[0]
+    text = job.train.respelt(vocab.units, lambda piece: vocab.split(piece)[0].rows)
+    dev = job.dev and vocab.split(job.dev)[0]
     config = msgspec.structs.replace(config, **vocabulary_keys(VocabularyConfig()))
     return config, replace(
         job, train=text, dev=dev, finish=lambda m: job.finish(of_words(m, vocab))

@@ -21,6 +21,7 @@ _size = click.option(
 @_size
 @options.ids
 @options.device
+@click.option("--memory", metavar="SIZE", help="For n-grams: a cap such as 2G.  [default: 50%]")
 def train(changes: tuple[str, ...], **arguments: Any) -> None:
     """Train a model. CONF is a YAML file or a name such as kn5."""
     from lmkit.config import parse_yaml
