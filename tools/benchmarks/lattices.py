@@ -1,76 +1,68 @@
-"""Lattice rescoring against Kaldi's programs, on the bundled lattices: lattices.py [COPIES].
+"""Lattice algorithms against Kaldi's programs, on the bundled lattices.
 
-Both sides start from built models, subtract the bigram, add the 5-gram, choose weights on dev and
-score eval. COPIES repeats each set, to show how the times grow.
+Where Kaldi takes minutes for thousands of lattices, a job has hundreds.
 """
 
-import re
-import shlex
-import sys
-from pathlib import Path
+from collections.abc import Iterator
 
-from timing import RECIPE, print_table, race, run, scratch
+from bundled import lattices, models, word_ids
+from timing import Job, run
 
-from lmkit.hyps.words import WordTable
-from lmkit.outputs import write_lines
-from lmkit.text.transcripts import read_transcripts, write_transcripts
+from lmkit.text.transcripts import read_transcripts
 
-KALDI = r"""
-rescore() {
-  lattice-lmrescore-const-arpa --lm-scale=-1 "ark:gunzip -c $1/lat.1.gz |" first_pass.carpa ark:- |
-    lattice-lmrescore-const-arpa ark:- kn5.carpa ark:out.$1.ark
-}
-best() {
-  lattice-scale --inv-acoustic-scale=$2 ark:out.$1.ark ark:- |
+RESCORE = """
+lattice-lmrescore-const-arpa --lm-scale=-1 "ark:gunzip -c {}/lat.1.gz |" ../first_pass.carpa ark:- |
+  lattice-lmrescore-const-arpa ark:- ../kn5.carpa"""
+# Subtract the bigram, add the 5-gram, choose among Kaldi's 33 weights on dev, and score eval.
+TUNE = rf"""
+best() {{
+  lattice-scale --inv-acoustic-scale=$2 ark:new.$1 ark:- |
     lattice-add-penalty --word-ins-penalty=$3 ark:- ark:- | lattice-best-path ark:- ark,t:-
-}
-wer() { echo $(best "$@" | compute-wer --text ark:$1.int ark:- | grep WER) $2 $3; }
+}}
+wer() {{ echo $(best "$@" | compute-wer --text ark:$1.int ark:- | grep WER) $2 $3; }}
 export -f best wer
-rescore dev & rescore eval; wait $!
-weights=$(echo {7..17}\ {0.0,0.5,1.0} | xargs -n 2 -P $(nproc) bash -c 'wer dev $0 $1' |
-  sort -k 2n | awk 'NR == 1 { print $(NF - 1), $NF }')
+{RESCORE.format("dev")} ark:new.dev &
+{RESCORE.format("eval")} ark:new.eval; wait $!
+weights=$(echo {{7..17}}\ {{0.0,0.5,1.0}} | xargs -n 2 -P $(nproc) bash -c 'wer dev $0 $1' |
+  sort -k 2n | awk 'NR == 1 {{ print $(NF - 1), $NF }}')
 wer eval $weights
 """
-RESCORE = "lmkit rescore eval --lm exp/kn5 --old-lm exp/first_pass --out out.lmkit"
-LMKIT = f"{RESCORE} --tune dev --tune-ref dev.text; lmkit wer eval.text out.lmkit/text"
+MODELS = "--lm ../exp/kn5 --old-lm ../exp/first_pass"
 
 
-def prepare(copies: int) -> WordTable:
-    recipe = shlex.quote(str(RECIPE))
-    run(f"{recipe}/run.sh --work . --models kn5 --stop-stage 3; cp {recipe}/lattices/words.txt .")
-    table = WordTable.read("words.txt")
-    ids = {word: str(i) for i, word in enumerate([*table.words, "<unk>", "<s>", "</s>"])}
-    symbols = "--bos-symbol={<s>} --eos-symbol={</s>} --unk-symbol={<unk>}".format_map(ids)
-    for model in ("first_pass", "kn5"):
-        run(f"lmkit export exp/{model} lm.arpa")
-        rows = [line.split("\t") for line in Path("lm.arpa").read_text().splitlines()]
-        for row in (row for row in rows if len(row) > 1):
-            row[1] = " ".join(ids[word] for word in row[1].split())
-        write_lines("lm.arpa", map("\t".join, rows))
-        run(f"arpa-to-const-arpa {symbols} lm.arpa {model}.carpa")
-    for name in ("dev", "eval"):
-        run(f"lattice-copy 'ark:gunzip -c {recipe}/lattices/{name}/lat.1.gz |' ark,scp:a.ark,a.scp")
-        for source, target in (("a.scp", "all.scp"), (f"data/{name}/text", f"{name}.text")):
-            once = read_transcripts(source).items()
-            many = {f"{copy}-{utt}": words for copy in range(copies) for utt, words in once}
-            write_transcripts(target, many)
-        write_transcripts(f"{name}.int", {u: [ids[w] for w in words] for u, words in many.items()})
-        run(f"mkdir {name}; lattice-copy scp:all.scp ark:- | gzip >{name}/lat.1.gz")
-    return table
+def same_paths(*_: str) -> bool:
+    """Whether `out/text` and Kaldi's `best` agree, but for a few ties."""
+    ours, theirs, ids = read_transcripts("out"), read_transcripts("best"), word_ids()
+    return sum([ids[w] for w in ours[utt]] != theirs[utt] for utt in theirs) <= len(theirs) / 50
 
 
-def main() -> None:
-    with scratch():
-        table = prepare(int(sys.argv[1]) if sys.argv[1:] else 1)
-        runs = race(KALDI, LMKIT, clean="rm -rf out.*")
-        print_table("Kaldi", {"Rescore dev and eval with KN5, tune, score": runs})
-        for name, result in zip(("Kaldi", "lmkit"), runs):
-            print(name, *re.findall(r"%WER.*", result.output))
-        run(f"{KALDI}best eval 10 0 >kaldi.best; {RESCORE} --lm-scale 10 --unk-words 1")
-        ours, theirs = read_transcripts("out.lmkit"), read_transcripts("kaldi.best")
-        same = sum(ours[utt] == [table.words[int(i)] for i in theirs[utt]] for utt in ours)
-        print(f"At LMWT 10, {same} of {len(ours)} best paths are the same")
+def jobs(scale: float) -> Iterator[Job]:
+    size = lattices("many", round(4470 * scale))
+    models()
+    zipped = "'ark:gunzip -c many/lat.1.gz |'"
+    kaldi = f"lattice-oracle {zipped} ark:many.int ark,t:best"
+    yield Job("oracle", size, "lmkit oracle many many.text --out out", "lattice-oracle", (kaldi,))
+    ours = "lmkit rescore many --lm-scale 10 --out out"
+    kaldi = f"lattice-mbr-decode --acoustic-scale=0.1 {zipped} ark,t:best"
+    yield Job("rescore --mbr", size, f"{ours} --mbr", "lattice-mbr-decode", (kaldi,), same_paths)
+    kaldi = f"{RESCORE.format('many')} ark:- | lattice-best-path --lm-scale=10 ark:- ark,t:best"
+    yield Job("rescore", size, f"{ours} {MODELS} --unk-words 1", "Kaldi", (kaldi,), same_paths)
+    run("for i in 1 2; do lmkit rescore many --shard $i/2 --out shard$i; done")
+    yield Job("merge", size, "lmkit merge shard1 shard2 --out out")
+
+    lattices("dev", max(5, round(438 * scale)), "dev")
+    size = lattices("eval", round(447 * scale))
+    ours = f"lmkit rescore eval {MODELS} --tune dev --tune-ref dev.text --out out"
+    yield Job("rescore --tune, wer", size, f"{ours}; lmkit wer eval.text out", "Kaldi", (TUNE,))
+
+    size = lattices("few", round(200 * scale))
+    ours = "lmkit convert few.ark out --to kaldi-nbest --nbest 1000 --lm-scale 10 --words words.txt"
+    yield Job("1000-best", size, ours, "lattice-to-nbest", (nbest("few.ark", 1000),))
 
 
-if __name__ == "__main__":
-    main()
+def nbest(archive: str, length: int) -> str:
+    """Kaldi's way to the files of its n-best directory."""
+    return (
+        f"lattice-to-nbest --acoustic-scale=0.1 --n={length} ark:{archive} ark:- | "
+        "nbest-to-linear ark:- ark,t:ali ark,t:words ark,t:lm_cost ark,t:ac_cost"
+    )

@@ -1,16 +1,14 @@
-"""What the benchmarks share: whole-process timing of shell commands, and a table of ratios."""
+"""What the benchmarks share: jobs, and whole-process timing of shell commands."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-from lmkit.report.exports import markdown
 
 ROOT = Path(__file__).resolve().parents[2]
 RECIPE = ROOT / "egs/ptb_wsj92"
@@ -22,19 +20,37 @@ _METER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print("", time.perf_counter() - started, sep="\\n")
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+seconds, used = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+print("", seconds, used.ru_utime + used.ru_stime, used.ru_maxrss, sep="\\n")
 """
 
 
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     peak_gb: float  # of the largest process
     output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.peak_gb:.2f} GB"
+
+    def then(self, other: "Run") -> "Run":
+        times = self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds
+        return Run(*times, max(self.peak_gb, other.peak_gb), other.output)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A row of the table. Its commands run in the current directory."""
+
+    name: str
+    size: str
+    ours: str
+    peer: str = ""  # its name
+    theirs: tuple[str, ...] = ()  # steps, each run only for the first job that has it
+    agree: Callable[[str, str], bool] = lambda ours, theirs: True  # given what the two print
+    clean: str = "rm -rf out"  # before each run of ours
 
 
 def run(command: str) -> Run:
@@ -43,8 +59,8 @@ def run(command: str) -> Run:
     done = subprocess.run(arguments, env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{command}\n{done.stderr[-2000:]}\nAre the peers installed?")
-    *output, seconds, kilobytes = done.stdout.splitlines()
-    return Run(float(seconds), int(kilobytes) / 1e6, "\n".join(output))
+    *output, seconds, cpu_seconds, kibibytes = done.stdout.splitlines()
+    return Run(float(seconds), float(cpu_seconds), int(kibibytes) * 1024 / 1e9, "\n".join(output))
 
 
 def race(*commands: str, clean: str = "true", repeats: int = 3) -> list[Run]:
@@ -58,22 +74,17 @@ def race(*commands: str, clean: str = "true", repeats: int = 3) -> list[Run]:
     return [next(r for r in own if r.seconds == median) for own, median in zip(runs, medians)]
 
 
-def print_table(peer: str, rows: dict[str, list[Run]]) -> None:
-    """Each row has the peer's run, then lmkit's."""
-    cells = [
-        [job, str(theirs), str(ours), f"{theirs.seconds / ours.seconds:.1f}x"]
-        for job, (theirs, ours) in rows.items()
-    ]
-    print("\n".join(markdown([["Job", peer, "lmkit", "Ratio"], *cells])))
-
-
 @contextmanager
 def scratch() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         yield
 
 
-def librispeech() -> Path:
+def test_data() -> Path:
     if not os.environ.get("LMKIT_TEST_DATA"):
         sys.exit("Set LMKIT_TEST_DATA; docs/development.md says what it holds.")
-    return Path(os.environ["LMKIT_TEST_DATA"], "data/librispeech").resolve()
+    return ROOT / os.environ["LMKIT_TEST_DATA"]
+
+
+def librispeech() -> Path:
+    return test_data() / "data/librispeech"
