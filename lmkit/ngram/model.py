@@ -9,7 +9,7 @@ import numpy as np
 
 from lmkit.arrays import Floats, Ints
 from lmkit.ngram import trie as queries
-from lmkit.ngram.excerpts import excerpts
+from lmkit.ngram.text_scores import score_text
 from lmkit.ngram.trie import ROOT, Trie
 from lmkit.scorers import Stepper, StepScorer
 from lmkit.text.sentences import Sentences
@@ -44,13 +44,7 @@ class NgramModel(StepScorer):
         return f"{self.order}-gram with {' + '.join(f'{n:,}' for n in self.counts)} n-grams"
 
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
-        rows = sentences.encode(self.vocab)
-        scores, done = np.empty(len(rows.values) + len(rows)), 0
-        for trie, part in excerpts(self.vocab, self.trie, rows, self.space):
-            arrays = (trie, part.values, part.offsets, scores[done:])
-            over_range(queries.score_rows, 0, len(part), *arrays)
-            done += len(part.values) + len(part)
-        return scores
+        return score_text(self.trie, sentences.rows, self.vocab.encode(sentences.words), self.space)
 
     def stepper(self, words: Sequence[str]) -> "NgramStepper":
         return NgramStepper(self, np.append(self.vocab.encode(words), np.int32(EOS)))

@@ -8,7 +8,7 @@ import numpy as np
 from lmkit.arrays import Bools, Floats, Ints, offsets_of
 from lmkit.compiled import kernel
 from lmkit.errors import InputError
-from lmkit.ngram.trie import LOG_ZERO, MAX_NODES, ROOT, Trie, lookup, parents, search
+from lmkit.ngram.trie import ABSENT, LOG_ZERO, MAX_NODES, ROOT, Trie, extensions, lookup, parents
 from lmkit.text.vocabulary import BOS, UNK, Vocabulary
 from lmkit.threads import over_range
 from lmkit.workspace import Array, Growing, Workspace
@@ -168,21 +168,25 @@ def _fill_order(trie: Trie, k: int, table: Table, rows: Ints, keys: Ints) -> Non
     over_range(_link_suffixes, contexts, first, trie)
 
 
-@kernel
 def _sort_keys(lo: int, hi: int, trie: Trie, words: Ints, keys: Ints) -> None:
-    """For each n-gram, its context's node above its last word; -1 if that context is missing."""
-    for i in range(lo, hi):
-        node = words[i, 0]
-        for j in range(1, words.shape[1] - 1):
-            if node >= 0:
-                node = search(trie.word, trie.children[node], trie.children[node + 1], words[i, j])
-        keys[i] = -1 if node < 0 else (np.int64(node) << 32) | words[i, -1]
+    """For each n-gram, its context's node above its last word; negative if that one is missing."""
+    nodes, *middle, last = np.ascontiguousarray(words[lo:hi].T, np.int32)
+    for column in middle:
+        nodes = extensions(trie, nodes, column)
+    keys[lo:hi] = (nodes.astype(np.int64) << 32) | last
 
 
 @kernel
 def _link_suffixes(lo: int, hi: int, trie: Trie) -> None:
+    first, last = trie.children[lo], trie.children[hi]
     for context in range(lo, hi):
         for node in range(trie.children[context], trie.children[context + 1]):
-            lower, trie.suffix[node] = lookup(trie, trie.suffix[context], trie.word[node])
-            if np.isnan(trie.logp[node]):
-                trie.logp[node] = min(trie.backoff[context] + lower, 0.0)
+            trie.suffix[node] = trie.suffix[context]
+    found = extensions(trie, trie.suffix[first:last], trie.word[first:last])
+    for context in range(lo, hi):
+        for node in range(trie.children[context], trie.children[context + 1]):
+            trie.suffix[node] = found[node - first]
+            if trie.suffix[node] == ABSENT or np.isnan(trie.logp[node]):
+                lower, trie.suffix[node] = lookup(trie, trie.suffix[context], trie.word[node])
+                if np.isnan(trie.logp[node]):
+                    trie.logp[node] = min(trie.backoff[context] + lower, 0.0)

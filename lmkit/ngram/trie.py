@@ -11,12 +11,12 @@ import numpy as np
 
 from lmkit.arrays import Floats, Ints, owners
 from lmkit.compiled import inline, kernel
-from lmkit.text.vocabulary import BOS, EOS
 
-ROOT = -1
+ROOT = ABSENT = -1
 MAX_NODES = 2**31 - 1
 LN10 = float(np.log(10))
 LOG_ZERO = -99 * LN10  # as ARPA files spell it
+_BATCH = 512  # searches that go in step
 
 
 class Trie(NamedTuple):
@@ -79,10 +79,31 @@ def advance(
 
 
 @kernel
-def score_rows(lo: int, hi: int, trie: Trie, words: Ints, offsets: Ints, scores: Floats) -> None:
-    """Score sentences `lo .. hi`, each followed by its end."""
-    for row in range(lo, hi):
-        node = BOS
-        for i in range(offsets[row], offsets[row + 1] + 1):
-            word = words[i] if i < offsets[row + 1] else EOS
-            scores[i + row], node = lookup(trie, state_after(trie, node), word)
+def extensions(trie: Trie, contexts: Ints, words: Ints) -> Ints:
+    """The node that extends each context by its word. `ABSENT` if there is none, or no context.
+
+    A search mostly waits for memory, so many take their steps in turn and wait together.
+    """
+    nodes = np.empty(len(words), np.int32)
+    sizes, going = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint32)
+    for start in range(0, len(words), _BATCH):
+        wanted, found, count = words[start : start + _BATCH], nodes[start : start + _BATCH], 0
+        for i, context in enumerate(contexts[start : start + _BATCH]):
+            first, end = trie.children[max(context, 0)], trie.children[context + 1]
+            found[i] = first if first < end else ABSENT
+            sizes[i] = end - first
+        for i in range(len(wanted)):
+            going[count] = i
+            count += sizes[i] > 1
+        while count:
+            searches, count = count, 0
+            for j in range(searches):
+                i = going[j]
+                half = sizes[i] >> 1
+                found[i] += half * (trie.word[np.uint32(found[i] + half)] <= wanted[i])
+                sizes[i] -= half
+                going[np.uint32(count)] = i
+                count += sizes[i] > 1
+        for i in range(len(wanted)):
+            found[i] = found[i] if trie.word[max(found[i], 0)] == wanted[i] else ABSENT
+    return nodes
