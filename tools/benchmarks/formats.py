@@ -1,5 +1,6 @@
 """Every hypothesis writer, from a Kaldi archive, and every reader, to the best paths as text."""
 
+import json
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -9,6 +10,8 @@ from lattices import nbest
 from timing import Job
 
 from lmkit.hyps.formats import FORMATS
+from lmkit.outputs import write_lines
+from lmkit.text.transcripts import read_transcripts
 
 LENGTH = 10  # of lists
 # For each format that Kaldi has too: how it is written, and how it is named to be read.
@@ -41,7 +44,9 @@ def kaldi_reader(name: str) -> tuple[str, tuple[str, ...]]:
 
 
 def jobs(scale: float) -> Iterator[Job]:
-    size = lattices("in", round(2000 * scale))
+    size = lattices("in", round(1000 * scale))
+    segment = {"recording_id": "r", "start": 0, "duration": 1}
+    write_lines("in.jsonl", (json.dumps({"id": u, **segment}) for u in read_transcripts("in.text")))
     for name, form in FORMATS.items():
         if name == "kaldi-ints" and not find_spec("kaldiio"):
             print(f"Not timing {name}, which needs the extra kaldi", file=sys.stderr)
@@ -49,6 +54,7 @@ def jobs(scale: float) -> Iterator[Job]:
         path = f"{name}/{form.file_name or ''}"
         lists = "" if form.lattices or form.single else f"--nbest {LENGTH}"
         write = f"lmkit convert in.ark {path} --to {name} --words words.txt {lists}"
+        write += " --like in.jsonl" * (name == "lhotse")
         yield Job(f"Write {name}", size, write, *kaldi_writer(name), clean=f"rm -rf {name}")
         if name not in WRITE_ONLY:
             read = f"lmkit convert {path} out --to text" + " --words words.txt" * form.ids

@@ -3,6 +3,7 @@
 Where Kaldi takes minutes for thousands of lattices, a job has hundreds.
 """
 
+import sys
 from collections.abc import Iterator
 
 from bundled import lattices, models, word_ids
@@ -33,11 +34,19 @@ MODELS = "--lm ../exp/kn5 --old-lm ../exp/first_pass"
 def same_paths(*_: str) -> bool:
     """Whether `out/text` and Kaldi's `best` agree, but for a few ties."""
     ours, theirs, ids = read_transcripts("out"), read_transcripts("best"), word_ids()
-    return sum([ids[w] for w in ours[utt]] != theirs[utt] for utt in theirs) <= len(theirs) / 50
+    same = sum([ids[word] for word in ours[utt]] == theirs[utt] for utt in theirs)
+    print(f"{same} of {len(theirs)} best paths are the same", file=sys.stderr)
+    return same >= 0.98 * len(theirs)
+
+
+def shown(ours: str, theirs: str) -> bool:
+    """Each side chooses its own weights, so the WERs may differ."""
+    print(f"lmkit: {ours.splitlines()[0]}\nKaldi: {theirs.strip()}", file=sys.stderr)
+    return True
 
 
 def jobs(scale: float) -> Iterator[Job]:
-    size = lattices("many", round(4470 * scale))
+    size = lattices("many", round(2000 * scale))
     models()
     zipped = "'ark:gunzip -c many/lat.1.gz |'"
     kaldi = f"lattice-oracle {zipped} ark:many.int ark,t:best"
@@ -53,9 +62,10 @@ def jobs(scale: float) -> Iterator[Job]:
     lattices("dev", max(5, round(438 * scale)), "dev")
     size = lattices("eval", round(447 * scale))
     ours = f"lmkit rescore eval {MODELS} --tune dev --tune-ref dev.text --out out"
-    yield Job("rescore --tune, wer", size, f"{ours}; lmkit wer eval.text out", "Kaldi", (TUNE,))
+    ours += "; lmkit wer eval.text out"
+    yield Job("rescore --tune, wer", f"{size}, and dev", ours, "Kaldi", (TUNE,), shown)
 
-    size = lattices("few", round(200 * scale))
+    size = lattices("few", round(100 * scale))
     ours = "lmkit convert few.ark out --to kaldi-nbest --nbest 1000 --lm-scale 10 --words words.txt"
     yield Job("1000-best", size, ours, "lattice-to-nbest", (nbest("few.ark", 1000),))
 
