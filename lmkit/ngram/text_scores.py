@@ -48,9 +48,9 @@ def _lengthen(
         chosen[count] = i
         count += (lo <= contexts[i]) & (contexts[i] < hi)
     chosen = chosen[:count]
-    for i, node in zip(chosen, extensions(trie, contexts[chosen], tokens[chosen])):
-        nodes[i] = node
+    for at, node in zip(chosen, extensions(trie, contexts[chosen], tokens[chosen])):
+        nodes[at] = node
         if node == ABSENT:
-            scores[i] += trie.backoff[np.uint32(contexts[i])]
+            scores[at] += trie.backoff[np.uint32(contexts[at])]
         else:
-            scores[i] = trie.logp[np.uint32(node)]
+            scores[at] = trie.logp[np.uint32(node)]
