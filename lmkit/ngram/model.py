@@ -9,17 +9,21 @@ import numpy as np
 
 from lmkit.arrays import Floats, Ints
 from lmkit.ngram import trie as queries
+from lmkit.ngram.text_scores import score_text
 from lmkit.ngram.trie import ROOT, Trie
 from lmkit.scorers import Stepper, StepScorer
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import BOS, EOS, Vocabulary
-from lmkit.threads import imap, over_range
+from lmkit.threads import over_range
+from lmkit.workspace import Workspace
 
 
 class NgramModel(StepScorer):
-    def __init__(self, vocab: Vocabulary, trie: Trie) -> None:
+    def __init__(self, vocab: Vocabulary, trie: Trie, space: Workspace | None = None) -> None:
+        """If the trie is in a `space`, saving it and scoring text keep to that one's cap."""
         self.vocab = vocab
         self.trie = trie
+        self.space = space or Workspace()
 
     @property
     def order(self) -> int:
@@ -40,10 +44,7 @@ class NgramModel(StepScorer):
         return f"{self.order}-gram with {' + '.join(f'{n:,}' for n in self.counts)} n-grams"
 
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
-        rows = sentences.encode(self.vocab)
-        scores = np.empty(len(rows.values) + len(rows))
-        over_range(queries.score_rows, 0, len(rows), self.trie, rows.values, rows.offsets, scores)
-        return scores
+        return score_text(self.trie, sentences.rows, self.vocab.encode(sentences.words), self.space)
 
     def stepper(self, words: Sequence[str]) -> "NgramStepper":
         return NgramStepper(self, np.append(self.vocab.encode(words), np.int32(EOS)))
@@ -61,7 +62,7 @@ class NgramModel(StepScorer):
     def save(self, directory: Path) -> dict[str, Any]:
         self.vocab.save(directory)
         arrays = self.trie._asdict()
-        list(imap(lambda name: _save(directory / f"{name}.npy", arrays[name]), arrays))
+        self.space.each(lambda n: self.space.save(directory / f"{n}.npy", arrays[n]), arrays)
         return {"family": "ngram", "counts": self.counts, "closed": self.vocab.closed}
 
     @classmethod
@@ -77,15 +78,6 @@ class NgramModel(StepScorer):
         if not queries.is_sound(trie):
             raise ValueError("its arrays are not a trie")
         return cls(vocab, trie)
-
-
-def _save(path: Path, array: np.ndarray) -> None:
-    """As `np.save`, which does not notice a disk that fills during its last block."""
-    with path.open("wb") as stream:
-        np.lib.format.write_array_header_1_0(
-            stream, np.lib.format.header_data_from_array_1_0(array)
-        )
-        stream.write(array.data)
 
 
 @dataclass(frozen=True)

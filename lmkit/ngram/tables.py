@@ -8,9 +8,10 @@ import numpy as np
 from lmkit.arrays import Bools, Floats, Ints, offsets_of
 from lmkit.compiled import kernel
 from lmkit.errors import InputError
-from lmkit.ngram.trie import LOG_ZERO, MAX_NODES, ROOT, Trie, lookup, parents, search
+from lmkit.ngram.trie import ABSENT, LOG_ZERO, MAX_NODES, ROOT, Trie, extensions, lookup, parents
 from lmkit.text.vocabulary import BOS, UNK, Vocabulary
 from lmkit.threads import over_range
+from lmkit.workspace import Array, Growing, Workspace
 
 
 class Table(NamedTuple):
@@ -74,22 +75,30 @@ def build_trie(vocab: Vocabulary, tables: list[Table], merge: bool = False) -> T
     return truncated(trie, len(tables))  # which drops the spare room
 
 
-def keep_nodes(trie: Trie, keep: Bools) -> Trie:
-    """The trie with only some nodes: all unigrams, and the context of each other node kept."""
-    number = offsets_of(keep.view(np.int8)).astype(np.int32)
-    suffix = trie.suffix[keep]
-    while len(gone := np.flatnonzero((suffix != ROOT) & ~keep[suffix])):
-        suffix[gone] = trie.suffix[suffix[gone]]
-    contexts = keep[: len(trie.backoff)]
-    kept = Trie(
-        levels=number[trie.levels].astype(np.int64),
-        word=trie.word[keep],
-        suffix=np.where(suffix == ROOT, suffix, number[suffix]),
-        logp=trie.logp[keep],
-        backoff=trie.backoff[contexts],
-        children=number[trie.children[np.append(contexts, True)]],
-    )
-    return truncated(kept, int(np.count_nonzero(np.diff(kept.levels))))
+def keep_nodes(trie: Trie, keep: Bools, space: Workspace) -> Trie:
+    """The trie with only some nodes: all unigrams, and the context and suffix of each one kept."""
+    number = space.empty(len(keep) + 1, np.int32)  # how many are kept before each node
+    number[0] = 0
+    for lo, hi in space.pieces(0, len(keep), 16):
+        number[lo + 1 : hi + 1] = number[lo] + np.cumsum(keep[lo:hi], dtype=np.int32)
+
+    def kept(values: Array, *more: int) -> Array:
+        chosen = Growing(space, values.dtype, len(values) + len(more))
+        for lo, hi in space.pieces(0, len(values), 16):
+            chosen.append(values[lo:hi][keep[lo:hi]])
+        chosen.append(np.array(more, values.dtype))
+        return chosen.array
+
+    def renumbered(nodes: Ints) -> Ints:
+        new = space.empty(len(nodes), nodes.dtype)
+        space.take(number, nodes, new)
+        return new
+
+    levels, suffix = renumbered(trie.levels), renumbered(kept(trie.suffix))
+    suffix[: levels[1]] = ROOT
+    children = renumbered(kept(trie.children[:-1], len(keep)))
+    fewer = Trie(levels, kept(trie.word), suffix, kept(trie.logp), kept(trie.backoff), children)
+    return truncated(fewer, int(np.count_nonzero(np.diff(levels))))
 
 
 def truncated(trie: Trie, order: int) -> Trie:
@@ -159,21 +168,25 @@ def _fill_order(trie: Trie, k: int, table: Table, rows: Ints, keys: Ints) -> Non
     over_range(_link_suffixes, contexts, first, trie)
 
 
-@kernel
 def _sort_keys(lo: int, hi: int, trie: Trie, words: Ints, keys: Ints) -> None:
-    """For each n-gram, its context's node above its last word; -1 if that context is missing."""
-    for i in range(lo, hi):
-        node = words[i, 0]
-        for j in range(1, words.shape[1] - 1):
-            if node >= 0:
-                node = search(trie.word, trie.children[node], trie.children[node + 1], words[i, j])
-        keys[i] = -1 if node < 0 else (np.int64(node) << 32) | words[i, -1]
+    """For each n-gram, its context's node above its last word; negative if that one is missing."""
+    nodes, *middle, last = np.ascontiguousarray(words[lo:hi].T, np.int32)
+    for column in middle:
+        nodes = extensions(trie, nodes, column)
+    keys[lo:hi] = (nodes.astype(np.int64) << 32) | last
 
 
 @kernel
 def _link_suffixes(lo: int, hi: int, trie: Trie) -> None:
+    first, last = trie.children[lo], trie.children[hi]
     for context in range(lo, hi):
         for node in range(trie.children[context], trie.children[context + 1]):
-            lower, trie.suffix[node] = lookup(trie, trie.suffix[context], trie.word[node])
-            if np.isnan(trie.logp[node]):
-                trie.logp[node] = min(trie.backoff[context] + lower, 0.0)
+            trie.suffix[node] = trie.suffix[context]
+    found = extensions(trie, trie.suffix[first:last], trie.word[first:last])
+    for context in range(lo, hi):
+        for node in range(trie.children[context], trie.children[context + 1]):
+            trie.suffix[node] = found[node - first]
+            if trie.suffix[node] == ABSENT or np.isnan(trie.logp[node]):
+                lower, trie.suffix[node] = lookup(trie, trie.suffix[context], trie.word[node])
+                if np.isnan(trie.logp[node]):
+                    trie.logp[node] = min(trie.backoff[context] + lower, 0.0)
