@@ -90,7 +90,12 @@ class Ragged:
     def run(self, lo: int, hi: int) -> "Ragged":
         """Rows `lo .. hi`, which share their values with these."""
         offsets = self.offsets[lo : hi + 1]
-        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+        return Ragged(
+            self.values[offsets[0] : offsets[-1]], offsets - offsets[0] if lo else offsets
+        )
+
+    def mapped(self, table: Ints) -> "Ragged":
+        return Ragged(table.take(self.values), self.offsets)
 
     def reversed(self) -> "Ragged":
         """The last row first, and each from its end."""

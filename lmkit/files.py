@@ -59,6 +59,13 @@ def read_bytes(path: PathLike, size: int = -1) -> bytes:
         return stream.read(size)
 
 
+def read_pieces(path: PathLike) -> Iterator[bytes]:
+    """The decompressed content of a file, a few megabytes at a time."""
+    with _reading(path, "rb") as stream:
+        while piece := stream.read(_BLOCK):
+            yield piece
+
+
 def ends_mid_line(path: PathLike) -> bool:
     return read_bytes(path)[-1:] not in b"\r\n"
 

@@ -1,7 +1,8 @@
 """Training and loading a model of any family.
 
 A family is a module with `load(directory, facts, device)` and, if it trains from text, a `Config`
-struct and `train(config, job)`, whose model says how many `parameters` it has.
+struct and `train(config, job)`, whose model says how many `parameters` it has. It may set
+`MEMORY`, a default cap on what the text and the work on it take.
 """
 
 import json
@@ -33,7 +34,7 @@ from lmkit.text.subwords import OpenVocabulary
 from lmkit.text.transcripts import text_file
 from lmkit.text.vocabulary import Vocabulary
 from lmkit.threads import is_leader
-from lmkit.workspace import Workspace
+from lmkit.workspace import DEFAULT_CAP, Workspace
 
 FAMILIES = {
     "ngram": "lmkit.ngram.family",
@@ -73,15 +74,16 @@ class TrainingJob:
 
     def split(self, vocab: Vocabulary) -> tuple[Ragged, Ragged]:
         """The sentences to train on, and those held out."""
-        rows = self.train.encode(vocab)
+        ids = vocab.encode(self.train.words)
+        rows = self.train.respelt(vocab.words, lambda part: part.rows.mapped(ids)).rows
         if self.dev:
             return rows, self.dev.encode(vocab)
         if len(rows) < 2:
             raise InputError("One sentence is too few to hold any out. Give more text, or --dev.")
         count = int(np.clip(_HELD_OUT * len(rows), 1, _MOST_HELD_OUT))
         log.info("No --dev: the last %d sentences are held out", count)
-        kept, held = np.split(np.arange(len(rows)), [-count])
-        return rows.take(kept), rows.take(held)
+        cut = len(rows) - count
+        return rows.run(0, cut), rows.run(cut, len(rows))
 
     def train_part(self, name: str, family: str, config: msgspec.Struct) -> SentenceScorer:
         """Another model of the same text, which is kept in the subdirectory `name`."""
@@ -125,7 +127,7 @@ def train(
         files["reference"] = Path(reference)
     source = {"inputs": {key: digest(path) for key, path in files.items()}, "ids": bool(ids)}
     output = _output(out, config, source, [*texts.values(), files.get("reference")])
-    space = Workspace.of(memory, out)
+    space = Workspace.of(memory, out, getattr(family, "MEMORY", DEFAULT_CAP))
     if output.up_to_date():
         return load(out, device)
     checkpoints = Checkpoints(output)

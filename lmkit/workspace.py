@@ -49,10 +49,12 @@ class Workspace:
         self.set_aside(_PROGRAM + self.threads * _THREAD, "any job")
 
     @classmethod
-    def of(cls, memory: int | str | None, directory: PathLike) -> "Workspace":
+    def of(
+        cls, memory: int | str | None, directory: PathLike, default: str = DEFAULT_CAP
+    ) -> "Workspace":
         """Under the user's cap, or else the default."""
         strict = memory is not None
-        return cls(parse_memory(DEFAULT_CAP if memory is None else memory), directory, strict)
+        return cls(parse_memory(default if memory is None else memory), directory, strict)
 
     @property
     def allowance(self) -> int:

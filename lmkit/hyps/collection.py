@@ -1,9 +1,10 @@
 """A first pass's output for a whole data set."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.words import WordTable
@@ -17,21 +18,14 @@ KIND = "a first pass's hypotheses"  # as messages name a directory of them
 class Hypotheses:
     path: Path
     format: str
-    batches: list[Batch]  # all of one type, with the same features; a batch is a unit of work
+    batches: Sequence[Batch]  # all of one type, with the same features; each is a unit of work
     table: WordTable
     jobs: int = 1  # archives, some of which may be empty
     like: Path | None = None  # a manifest or data directory, whose other fields a writer copies
 
-    @property
+    @cached_property
     def utts(self) -> list[str]:
         return [utt for batch in self.batches for utt in batch.utts]
-
-    def at_scale(self, lm_scale: float | None) -> "Hypotheses":
-        """With the first pass's weights replaced by Kaldi's for an LM scale, if one is given."""
-        if not lm_scale:
-            return self
-        scaled = [replace(b, weights=standard_weights(b.scores, lm_scale)) for b in self.batches]
-        return replace(self, batches=scaled)
 
     def best(self) -> Transcripts:
         """Under the first pass's weights."""

@@ -26,8 +26,10 @@ from lmkit.hyps import (
     wsj92,
 )
 from lmkit.hyps.collection import KIND, Batch, Hypotheses
+from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.parts import Part, Shard
+from lmkit.hyps.storage import Shelf
 from lmkit.hyps.words import WordTable, find_words_file
 from lmkit.outputs import OutputDir, check_finished, digest
 from lmkit.text.transcripts import check_unique
@@ -124,12 +126,16 @@ class Source:
         extras = [f for f in (self.words, self.path / "num_jobs", factor) if f and f.exists()]
         return digest(*files, *extras, salt="/".join(file.name for file in files))
 
-    def read(self, need_words: bool = True, shard: Shard | None = None) -> Hypotheses:
-        """All of them, or a shard, which may have none."""
+    def read(
+        self, need_words: bool = True, shard: Shard | None = None, lm_scale: float | None = None
+    ) -> Hypotheses:
+        """All of them, or a shard, which may have none. `lm_scale` replaces their weights."""
         table = WordTable.read(self.words) if self.words else WordTable()
         parts = shard.of(self.parts) if shard else self.parts
         found: Any = (replace(batch, job=part.job) for part in parts for batch in part.read(table))
-        batches = list(batched(found) if FORMATS[self.format].lattices else found)
+        if lm_scale:
+            found = (replace(b, weights=standard_weights(b.scores, lm_scale)) for b in found)
+        batches = Shelf(batched(found), table) if FORMATS[self.format].lattices else list(found)
         if not batches and not shard:
             raise no_hypotheses(self.path)
         if need_words and table.nameless:
@@ -201,12 +207,13 @@ def convert(
         raise InputError("--like is for --to kaldi-data and --to lhotse. Leave it out.")
     target = FORMATS[to]
     source = Source.find(hyps, words, single=target.single)
-    found = source.read(need_words=not (target.ids and (target.lattices or target.single)))
+    need_words = not (target.ids and (target.lattices or target.single))
+    found = source.read(need_words, lm_scale=lm_scale)
     found, nbest = replace(found, like=Path(like) if like else None), 1 if target.single else nbest
     if not target.lattices and not nbest and not found.lists():
         raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
     narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=target.ids and not target.single)
-    found = replace(found, batches=list(imap(narrow, found.at_scale(lm_scale).batches)))
+    found = replace(found, batches=list(imap(narrow, found.batches)))
     if like and Path(like).resolve() == Path(out).resolve():
         raise InputError(f"{out} is an input. Name another output.")
     if target.file_name:

@@ -6,13 +6,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 
 from lmkit.errors import InputError
-from lmkit.files import check_size, is_count, read_bytes, read_fields, read_lines, suffix
+from lmkit.files import (
+    check_size,
+    is_count,
+    read_bytes,
+    read_fields,
+    read_lines,
+    read_pieces,
+    suffix,
+)
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
@@ -113,11 +121,25 @@ class _Reader:
         return f"kaldi-{'' if self.compact else 'plain-'}{'ark' if self.binary else 'text'}"
 
     def archive(self, path: Path, table: WordTable) -> Iterator[Batch]:
+        """Only a stretch is in memory. A record that fails is tried again in a longer one."""
         self.table, self._line, self._counted = table, 1, 0
-        data, at = read_bytes(path).removeprefix(codecs.BOM_UTF8), 0
-        while key := _KEY.match(data, at):
-            lattice, at = self._record(key[1], data, key.end(), path)
-            yield lattice
+        pieces = read_pieces(path)
+        data, at = next(pieces, b"").removeprefix(codecs.BOM_UTF8), 0
+        while True:
+            failure = None
+            try:
+                while key := _KEY.match(data, at):
+                    lattice, at = self._record(key[1], data, key.end(), path)
+                    yield lattice
+            except InputError as error:
+                failure = error
+            more = list(islice(pieces, 1 + (len(data) - at >> 22)))
+            if failure and not more:
+                raise failure
+            if not more:
+                return
+            self._line += data.count(10, self._counted, at) - data.count(10, at, self._counted)
+            data, at, self._counted = b"".join([data[at:], *more]), 0, 0
 
     def scp(self, entries: list[_Entry], table: WordTable) -> Iterator[Batch]:
         self.table, content = table, lru_cache(None)(read_bytes)

@@ -15,7 +15,7 @@ def to_k2(hyps: PathLike, *, words: PathLike | None = None, lm_scale: float | No
         raise InputError("This needs k2, built for your torch; docs/formats.md says how to get it.")
     import k2
 
-    found = Source.find(hyps, words).read(need_words=False).at_scale(lm_scale)
+    found = Source.find(hyps, words).read(need_words=False, lm_scale=lm_scale)
     fsa = k2.Fsa.from_dict(as_dict(found))
     if not found.table.nameless:
         fsa.aux_labels_sym = k2.SymbolTable.from_str("\n".join(found.table.lines()))

@@ -1,10 +1,14 @@
-"""Hypotheses saved exactly as they are in memory, so that those of several jobs can be joined."""
+"""Hypotheses saved exactly as they are in memory, to make room or to join those of shards."""
 
 import json
-from collections.abc import Sequence
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import is_dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import safetensors.numpy
@@ -20,29 +24,51 @@ from lmkit.hyps.words import WordTable
 from lmkit.scorers import END
 from lmkit.text.sentences import Sentences
 
+HELD_ARCS = 500_000
 _CLASSES = {kind.__name__: kind for kind in (Lattices, NBest, Ragged, Sentences, Timing)}
 _LAYOUT = "layout"  # JSON, in which each value is a pair of its kind and its content
 
 
+class Shelf(Sequence[Batch]):
+    """Batches of lattices. Past the first few they wait in a temporary file, which has no name."""
+
+    def __init__(self, batches: Iterable[Batch], table: WordTable) -> None:
+        self._table, self._items = table, list[Batch | tuple[Any, int, int]]()
+        arcs = 0
+        for batch in batches:
+            arcs += len(batch)
+            self._items.append(batch if arcs <= HELD_ARCS else self._store(batch))
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _store(self, batch: Batch) -> tuple[Any, int, int]:
+        arrays: dict[str, np.ndarray] = {}
+        layout, start = _pack(batch, arrays, self._table), self._file.tell()
+        size = self._file.write(safetensors.numpy.save(arrays))
+        self._file.flush()
+        return layout, size, start
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        if not isinstance(item := self._items[index], tuple):
+            return item
+        arrays = safetensors.numpy.load(os.pread(self._file.fileno(), *item[1:]))
+        return _unpack(item[0], arrays.__getitem__, self._table)
+
+
 def save(hyps: Hypotheses, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
-
-    def pack(value: Any) -> tuple[str, Any]:
-        if value is hyps.table.words:
-            return "words", None
-        if isinstance(value, np.ndarray) and value.dtype != object:
-            arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
-            return "array", name
-        if isinstance(value, np.ndarray | frozenset):
-            return type(value).__name__, list(value)
-        if is_dataclass(value) or isinstance(value, dict):
-            items = value if isinstance(value, dict) else vars(value)
-            return type(value).__name__, {name: pack(item) for name, item in items.items()}
-        return "json", value
-
     layout = {"path": str(hyps.path.absolute()), "format": hyps.format, "jobs": hyps.jobs}
     layout |= {"words": hyps.table.words, "listed": hyps.table.listed}
-    layout["batches"] = [pack(batch) for batch in hyps.batches]
+    layout["batches"] = [_pack(batch, arrays, hyps.table) for batch in hyps.batches]
     arrays[_LAYOUT] = np.frombuffer(json.dumps(layout).encode(), np.uint8)
     path.write_bytes(safetensors.numpy.save(arrays))
 
@@ -54,7 +80,7 @@ def joined(paths: Sequence[Path]) -> Hypotheses:
         try:
             with safe_open(path, "numpy") as file:
                 layout = json.loads(file.get_tensor(_LAYOUT).tobytes())
-                own = [_unpack(batch, file, table) for batch in layout["batches"]]
+                own = [_unpack(batch, file.get_tensor, table) for batch in layout["batches"]]
         except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Make it again.") from None
         words, listed = layout["words"], layout["listed"]  # each job numbered the rest as it went
@@ -64,12 +90,26 @@ def joined(paths: Sequence[Path]) -> Hypotheses:
     return Hypotheses(Path(layout["path"]), layout["format"], batches, table, layout["jobs"])
 
 
-def _unpack(packed: list[Any], file: Any, table: WordTable) -> Any:
+def _pack(value: Any, arrays: dict[str, np.ndarray], table: WordTable) -> tuple[str, Any]:
+    if value is table.words:
+        return "words", None
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+        return "array", name
+    if isinstance(value, np.ndarray | frozenset):
+        return type(value).__name__, list(value)
+    if is_dataclass(value) or isinstance(value, dict):
+        items = (value if isinstance(value, dict) else vars(value)).items()
+        return type(value).__name__, {name: _pack(item, arrays, table) for name, item in items}
+    return "json", value
+
+
+def _unpack(packed: Sequence[Any], array: Callable[[str], np.ndarray], table: WordTable) -> Any:
     match packed:
         case "words", _:
             return table.words
         case "array", name:
-            return file.get_tensor(name)
+            return array(name)
         case "ndarray", strings:
             return np.array(strings, object)
         case "frozenset", strings:
@@ -78,7 +118,7 @@ def _unpack(packed: list[Any], file: Any, table: WordTable) -> Any:
             return value
     kind, items = packed
     return (_CLASSES | {"dict": dict})[kind](
-        **{name: _unpack(item, file, table) for name, item in items.items()}
+        **{name: _unpack(item, array, table) for name, item in items.items()}
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from lmkit.errors import InputError
 from lmkit.models import TrainingJob, store
 from lmkit.neural import parallel
+from lmkit.neural.blocks import Blocks
 from lmkit.neural.cache import Cache
 from lmkit.neural.config import Config
 from lmkit.neural.devices import choose_device, own_random_state
@@ -16,6 +17,8 @@ from lmkit.neural.model import NeuralModel
 from lmkit.neural.training import Diverged, Trainer
 from lmkit.outputs import OutputDir
 from lmkit.threads import is_leader
+
+MEMORY = "400M"  # so that a large text is left on disk
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
         return NeuralModel(vocab, trainer.network, self_normalized, not trainer.reset, cache)
 
     with own_random_state(device):
-        trainer = Trainer(config, rows, dev, len(vocab), device)
+        trainer = Trainer(config, Blocks(rows, job.train.space), dev, len(vocab), device)
         trainer.name = job.name
         if saved := job.checkpoints.resume():
             trainer.load_state_dict(saved)

@@ -16,6 +16,7 @@ from lmkit.checkpoints import Checkpoints
 from lmkit.neural import parallel
 from lmkit.neural.averaging import Average
 from lmkit.neural.batches import Chunk, Streams
+from lmkit.neural.blocks import Blocks
 from lmkit.neural.config import Config
 from lmkit.neural.devices import own_random_state, product_dtype
 from lmkit.neural.inference import Engine
@@ -24,7 +25,7 @@ from lmkit.neural.network import Network, assign_outputs
 from lmkit.neural.optimizers import Updater, rate_factor
 from lmkit.progress import progress
 from lmkit.text.selection import UNKNOWN_SHARE, hide_rare, rare_words
-from lmkit.text.vocabulary import EOS, UNK
+from lmkit.text.vocabulary import UNK
 
 _DEV_STREAMS, _DEV_STEPS = 32, 32
 _HOPELESS = 3  # times the loss of a uniform guess
@@ -40,7 +41,8 @@ class Diverged(Exception):
 class Position:
     """How far training has come."""
 
-    chunk: int = 0  # within the epoch
+    block: int = 0  # within the epoch
+    chunk: int = 0  # within the block
     loss: float = 0.0  # summed over the epoch so far
     seconds: float = 0.0
     curve: list[dict[str, float]] = field(default_factory=list)  # a point for each finished epoch
@@ -48,12 +50,11 @@ class Position:
 
 class Trainer:
     def __init__(
-        self, config: Config, train: Ragged, dev: Ragged, vocab_size: int, device: torch.device
+        self, config: Config, train: Blocks, dev: Ragged, vocab_size: int, device: torch.device
     ) -> None:
-        self.config, self.rows, self.device = config, train, device
+        self.config, self.text, self.device = config, train, device
         torch.manual_seed(config.seed)
-        counts = np.bincount(train.values, minlength=vocab_size)
-        counts[EOS] = len(train)
+        counts = train.counts(vocab_size)
         self.counts, self.rare = counts, rare_words(counts)
         counts = counts + (np.arange(vocab_size) == UNK) * int(UNKNOWN_SHARE * self.rare.sum())
         outputs = assign_outputs(counts, config.network.shortlist)
@@ -102,35 +103,42 @@ class Trainer:
             checkpoints.write_curve(self.position.curve)
 
     def train_epoch(self, checkpoints: Checkpoints) -> None:
-        at, batch, epoch = self.position, self.config.batch, len(self.position.curve)
-        rng = np.random.default_rng([self.config.seed, epoch])
-        rows = self.rows
+        at, blocks = self.position, len(self.text)
+        self.network.train()
+        while at.block < blocks:
+            streams, clock = self._streams(), time.monotonic()
+            if at.chunk == 0:
+                self.state = self.network.start(self.config.batch.streams)
+            size, title = streams.chunk_size, f"{self.name}: epoch {len(at.curve) + 1}"
+            title += f", block {at.block + 1} of {blocks}" * (blocks > 1)
+            with progress(title, (len(streams) - at.chunk) * size, "tokens") as advance:
+                while at.chunk < len(streams):
+                    at.loss += self.step(streams) * size / streams.tokens / blocks
+                    at.chunk += 1
+                    at.seconds += time.monotonic() - clock
+                    if checkpoints.due:
+                        checkpoints.save(self.state_dict())
+                    clock = time.monotonic()
+                    advance(size)
+            at.block, at.chunk = at.block + 1, 0
+
+    def _streams(self) -> Streams:
+        """Of the block at hand."""
+        at, batch, seed = self.position, self.config.batch, self.config.seed
+        rows = self.text.block(at.block, seed, len(at.curve))
+        rng = np.random.default_rng([seed, len(at.curve), at.block])
         if self.reset:
             rows = rows.take(rng.permutation(len(rows)))
         elif batch.shift:
             rows = rows.take(np.roll(np.arange(len(rows)), rng.integers(len(rows))))
-        streams = Streams(hide_rare(rows, self.rare, rng), batch.streams, batch.steps, self.reset)
-        size = streams.chunk_size
-        if at.chunk == 0:
-            self.state = self.network.start(batch.streams)
-        self.network.train()
-        clock = time.monotonic()
-        with progress(
-            f"{self.name}: epoch {epoch + 1}", (len(streams) - at.chunk) * size, "tokens"
-        ) as advance:
-            while at.chunk < len(streams):
-                at.loss += self.step(streams) * size / streams.tokens
-                at.chunk += 1
-                at.seconds += time.monotonic() - clock
-                if checkpoints.due:
-                    checkpoints.save(self.state_dict())
-                clock = time.monotonic()
-                advance(size)
+        return Streams(hide_rare(rows, self.rare, rng), batch.streams, batch.steps, self.reset)
 
     def step(self, streams: Streams) -> float:
         """One update. Losses are divided by a full chunk's size, so each token counts alike."""
         at = self.position
-        chunk, part = streams.chunk(at.chunk, self.device), at.chunk / len(streams)
+        chunk = streams.chunk(at.chunk, self.device)
+        updates, per_epoch = at.block * len(streams) + at.chunk, len(self.text) * len(streams)
+        part = updates / per_epoch
         done = (len(at.curve) + part) / self.config.schedule.epochs
         own, counted = chunk, True
         if parallel.size() == 1:
@@ -147,7 +155,7 @@ class Trainer:
         if not math.isfinite(value := parallel.sum_gradients(self.network.parameters(), loss)):
             raise Diverged(f"the loss is {value}")
         self.updater.step(self._factor(part), chunk.inputs, hidden if counted else hidden[:0])
-        self.average.update(len(at.curve) * len(streams) + at.chunk + 1, len(streams))
+        self.average.update(len(at.curve) * per_epoch + updates + 1, per_epoch)
         return value
 
     def _forward(self, chunk: Chunk) -> tuple[Tensor, Tensor | float]:
@@ -160,7 +168,8 @@ class Trainer:
         """With dropout of its own. Afterwards every process has the states of all streams."""
         at = self.position
         with own_random_state(self.device):
-            torch.manual_seed(hash((self.config.seed, len(at.curve), at.chunk, parallel.rank())))
+            place = len(at.curve), at.block, at.chunk, parallel.rank()
+            torch.manual_seed(hash((self.config.seed, *place)))
             result = self._forward(own)
         state, self.state = self.state, torch.zeros_like(self.state)
         self.state[:, own.streams] = state[:, own.streams] * counted

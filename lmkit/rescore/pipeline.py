@@ -43,7 +43,7 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     if output.up_to_date():
         return Rescored.read(out)
 
-    found, names = job.source.read(shard=job.piece).at_scale(job.lm_scale), list(job.lms)
+    found, names = job.source.read(shard=job.piece, lm_scale=job.lm_scale), list(job.lms)
     output.facts["utterances"] = len(found.utts)
     if not found.batches:  # a shard may get none
         output.cost = cost(0, 0.0)
@@ -112,7 +112,7 @@ def _check(check: Callable[[Hypotheses], None], hyps: Hypotheses, job: Options) 
     except InputError:
         if not job.piece:
             raise
-        check(job.source.read().at_scale(job.lm_scale))
+        check(job.source.read(lm_scale=job.lm_scale))
 
 
 def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
@@ -123,7 +123,7 @@ def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
             "No --lm can use --context carry. Give a pretrained LM, or a network that was trained "
             "with batch.context: carry, such as lstm."
         )
-    whole = job.source.read().at_scale(job.lm_scale) if job.piece else rescorer.hyps
+    whole = job.source.read(lm_scale=job.lm_scale) if job.piece else rescorer.hyps
     return replace(rescorer, contexts=contexts_of(whole, job.places))
 
 

@@ -67,7 +67,7 @@ class Sentences:
 
     def encode(self, vocab: Vocabulary) -> Ragged:
         """The rows in a model's ids."""
-        return Ragged(vocab.encode(self.words)[self.rows.values], self.rows.offsets)
+        return self.rows.mapped(vocab.encode(self.words))
 
     def per_token(self, by_word: np.ndarray, end: object) -> np.ndarray:
         """A value for each word of each sentence, and `end` for each sentence end."""
@@ -116,7 +116,7 @@ def read_sentences(
             if keep_blank:
                 numbers.append(lines)
             known, tokens = len(index), tokens + len(part.rows.values)
-            yield Ragged(index.ids(part.words).take(part.rows.values), part.rows.offsets)
+            yield part.rows.mapped(index.ids(part.words))
             so_far = f"just the first {tokens:,} words of {path}"
             new = WORD_BYTES * (len(index) - known) + _ID_BYTES * len(part.ids or ())
             space.set_aside(new, so_far)

@@ -12,8 +12,10 @@ from helpers import random_network, write
 
 import lmkit
 from lmkit import checkpoints
-from lmkit.neural import devices, training
+from lmkit.arrays import Ragged
+from lmkit.neural import blocks, devices, training
 from lmkit.neural.averaging import Average
+from lmkit.workspace import Workspace
 
 TINY = {"network.hidden": 16, "batch.streams": 8, "batch.steps": 5, "schedule.epochs": 3}
 FAST = {"optimizer.rate": 0.03, "output.samples": 10}
@@ -62,8 +64,9 @@ def weights(directory):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_it_learns_and_resumes_to_the_same_weights(variant, bfloat16, monkeypatch):
-    if bfloat16:  # where the processor has it
+    if bfloat16:  # where the processor has it; and in two blocks
         monkeypatch.setattr(devices, "_SMALL", 0)
+        monkeypatch.setattr(blocks, "_WORDS", 1500)
     model = train(variant)
     unigram = lmkit.train("kn3", "train", "unigram", overrides={"order": 1})
     assert lmkit.ppl("lm", "dev").ppl == lmkit.ppl(model, "dev").ppl
@@ -153,6 +156,16 @@ def test_a_stored_model_knows_whether_it_carries_even_if_its_record_does_not_say
         del record["model"]["carries"]
         write("lm/lmkit.json", json.dumps(record))
         assert lmkit.load("lm").carries == carries
+
+
+def test_an_epochs_blocks_hold_each_sentence_once_and_differ_from_the_next(monkeypatch):
+    monkeypatch.setattr(blocks, "_WORDS", 500)
+    rows = Ragged.of([[i] * (i % 7) for i in range(1000)])
+    text = blocks.Blocks(rows, Workspace())
+    first, second = ([text.block(i, 1, epoch).tolist() for i in range(6)] for epoch in (0, 1))
+    assert len(text) == 6
+    assert sorted(row for block in first for row in block) == sorted(rows.tolist())
+    assert first != second
 
 
 def test_training_leaves_the_callers_random_state_alone():

@@ -15,11 +15,13 @@ from timing import RECIPE, run, scratch
 
 from lmkit.config import read_settings, validate
 from lmkit.neural.batches import Streams
+from lmkit.neural.blocks import Blocks
 from lmkit.neural.config import Config
 from lmkit.neural.devices import choose_device
 from lmkit.neural.training import Trainer
 from lmkit.report.exports import markdown
 from lmkit.text.sentences import read_sentences
+from lmkit.workspace import Workspace
 
 CASES = {"RNN 512, 128 x 16": "rnn_adam", "RNN 512, 32 x 8": "rnn_sgd", "LSTM 2x200": "lstm_2x200"}
 WARM_UP, SECONDS = 1.0, 2.0
@@ -39,7 +41,7 @@ def updates(side: str, config: Config) -> Iterator[int]:
         yield from plain_torch.training(
             plain_torch.PlainLm(config, len(vocab)), config, rows, False
         )
-    trainer = Trainer(config, rows, rows, len(vocab), choose_device("cpu"))
+    trainer = Trainer(config, Blocks(rows, Workspace()), rows, len(vocab), choose_device("cpu"))
     streams = Streams(rows, config.batch.streams, config.batch.steps, trainer.reset)
     for trainer.position.chunk in itertools.count():
         trainer.step(streams)
