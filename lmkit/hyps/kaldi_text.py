@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from lmkit.arrays import Bytes, Ints, Ragged, offsets_of
+from lmkit.arrays import Bytes, Floats, Ints, Ragged, offsets_of
 from lmkit.compiled import kernel
 from lmkit.errors import InputError
 from lmkit.hyps.features import ACOUSTIC, GRAPH, Scores
 from lmkit.hyps.lattice import Graph
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
+from lmkit.text.digits import put_real, put_whole
 from lmkit.text.spans import Fields, intern, numbers
+
+_TAB, _COMMA, _JOINER = b"\t,_"
 
 
 def parse(fields: Fields, frame: float, path: object) -> tuple[Graph, bool, list[str]]:
@@ -47,18 +50,32 @@ def parse(fields: Fields, frame: float, path: object) -> tuple[Graph, bool, list
 
 def serialize(graph: Graph, compact: bool) -> bytes:
     """`graph` is sorted by source state; unless `compact`, it has at most one id an arc."""
-    assert graph.timing.transitions is not None
-    costs = ((0 - graph.scores[name]).astype(np.float32).tolist() for name in (GRAPH, ACOUSTIC))
-    arcs = (graph.src.tolist(), graph.dst.tolist(), graph.word.tolist())
-    lines = [""]
-    for src, dst, word, g, a, ids in zip(*arcs, *costs, graph.timing.transitions.tolist()):
-        weight = f"{g:.8g},{a:.8g}"
+    ids = graph.timing.transitions
+    assert ids is not None
+    costs = (0 - np.column_stack([graph.scores[GRAPH], graph.scores[ACOUSTIC]])).astype(np.float32)
+    arcs = np.column_stack([graph.src, graph.dst, graph.word]).astype(np.int32)
+    return _lines(arcs, np.nan_to_num(costs), ids.values, ids.offsets, compact).tobytes()
+
+
+@kernel
+def _lines(arcs: Ints, costs: Floats, ids: Ints, offsets: Ints, compact: bool) -> Bytes:
+    """Each number is written with the character that follows it."""
+    out, at = np.full(2 + 100 * len(arcs) + 12 * len(ids), ord("\n"), np.uint8), 1
+    for arc in range(len(arcs)):
+        lo, hi = offsets[arc], offsets[arc + 1]
+        at = put_whole(out, at, arcs[arc, 0], _TAB)
+        if arcs[arc, 1] != FINAL:
+            at = put_whole(out, at, arcs[arc, 1], _TAB)
+            if not compact:
+                at = put_whole(out, at, ids[lo] if hi > lo else 0, _TAB)
+            at = put_whole(out, at, arcs[arc, 2], _TAB)
+        at = put_real(out, put_real(out, at, costs[arc, 0], _COMMA), costs[arc, 1], _COMMA)
         if compact:
-            arc, weight = f"{dst}\t{word}\t", f"{weight},{'_'.join(map(str, ids))}"
-        else:
-            arc = f"{dst}\t{ids[0] if ids else 0}\t{word}\t"
-        lines.append(f"{src}\t{'' if dst == FINAL else arc}{weight}")
-    return "\n".join([*lines, "\n"]).encode()
+            for i in range(lo, hi):
+                at = put_whole(out, at, ids[i], _JOINER)
+            at += hi == lo  # the comma stays
+        out[at - 1] = ord("\n")
+    return out[: at + 1]
 
 
 @kernel
