@@ -65,8 +65,8 @@ class Mixture(StepScorer):
         """[models, tokens]: what each model contributes before it is weighted."""
         words, handicaps = self.resolve(sentences.words)
         text = Sentences(words, sentences.rows)
-        pairs = zip(self.models, handicaps)
-        return np.array([m.score_tokens(text, carry) + text.per_token(h, 0.0) for m, h in pairs])
+        scores = (model.score_tokens(text, carry and model.carries) for model in self.models)
+        return np.array([own + text.per_token(h, 0.0) for own, h in zip(scores, handicaps)])
 
     def combine(self, scores: Floats) -> Floats:
         top = scores.max(axis=0)

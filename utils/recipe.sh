@@ -36,9 +36,14 @@ declare -A pretrained # hf:OWNER/NAME in --models goes by NAME in rows and direc
 named=$models
 while [[ $named =~ hf:[^+[:space:]]+ ]]; do
   name=$(basename -- "${BASH_REMATCH[0]#hf:}")
+  [[ ${pretrained[$name]:-${BASH_REMATCH[0]}} == "${BASH_REMATCH[0]}" ]] ||
+    fail "--models has two pretrained models called $name. Run them with different --work."
   pretrained[$name]=${BASH_REMATCH[0]} named=${named/"${BASH_REMATCH[0]}"/$name}
 done
 read -ra rows <<<"$named"
+for name in "${rows[@]}"; do
+  [[ ! $name =~ ^(context|mbr)?(\+|$) ]] || fail "--models: '$name' must start with a model."
+done
 
 if [[ -z $work ]]; then work=$(dirname "$0"); fi
 work=${work%/}/ && work=${work#./} && work=${work#"$PWD"/}

@@ -79,10 +79,11 @@ split_row() {
   mixture=$(IFS=+ && echo "${parts[*]}")
 }
 
-# combinations: the distinct rows, less any +context and +mbr.
+# combinations: the distinct rows, less any +context and +mbr, and less the first pass.
 combinations() {
   local row parts mixture extras
-  for row in "${rows[@]}"; do split_row "$row" && echo "$mixture"; done | awk '!seen[$0]++'
+  for row in "${rows[@]}"; do split_row "$row" && echo "$mixture"; done |
+    awk '$0 != "first_pass" && !seen[$0]++'
 }
 
 # train_models ngram|neural|trf: each such model in --models, alone or as part of a row.
@@ -127,10 +128,11 @@ mix_models() {
 rescore_command() {
   local part parts mixture extras segments
   command=(lmkit rescore "$(imported "$from/$2")" "${spelling[@]}") out=$exp/$1/decode_$2
-  if [[ $1 == first_pass ]]; then return; fi
   split_row "$1"
+  command+=("${extras[@]}")
+  if [[ $mixture == first_pass ]]; then return; fi
   if ! whole_sentences "$mixture"; then parts=("$mixture"); fi
-  command+=("${options[@]}" "${extras[@]}")
+  command+=("${options[@]}")
   for part in "${parts[@]}"; do command+=(--lm "${pretrained[$part]:-$exp/$part}"); done
   segments=$data/$2/segments
   if [[ ${extras[*]} == *carry* && -f $segments ]]; then command+=(--segments "$segments"); fi

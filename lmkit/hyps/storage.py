@@ -48,8 +48,14 @@ class Shelf(Sequence[Batch]):
     def _store(self, batch: Batch) -> tuple[Any, int, int]:
         arrays: dict[str, np.ndarray] = {}
         layout, start = _pack(batch, arrays, self._table), self._file.tell()
-        size = self._file.write(safetensors.numpy.save(arrays))
-        self._file.flush()
+        try:
+            size = self._file.write(safetensors.numpy.save(arrays))
+            self._file.flush()
+        except OSError as error:
+            raise InputError(
+                f"{tempfile.gettempdir()}: no room for lattices ({error.strerror}). "
+                "Free some space, or set TMPDIR to another disk."
+            ) from None
         return layout, size, start
 
     def __len__(self) -> int:

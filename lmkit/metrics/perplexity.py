@@ -1,5 +1,6 @@
 """How well a model predicts text."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from lmkit.scorers import GlobalScorer, SentenceScorer
 from lmkit.subwords import Spelt
 from lmkit.text.sentences import Sentences, Text, as_sentences
 from lmkit.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,8 @@ def ppl(
     if isinstance(loaded, GlobalScorer) and context == "reset":
         return Perplexity.bound_of(loaded, sentences).with_units(loaded, sentences)
     scorer = load_left_to_right(loaded)
+    if context == "carry" and not (scorer.carries or scorer.finite):
+        log.warning("The model was not trained with batch.context: carry, and will do no better")
     scores = scorer.score_tokens(sentences, carry=context == "carry")
     return Perplexity.of(scores, sentences, scorer.vocab, context).with_units(scorer, sentences)
 

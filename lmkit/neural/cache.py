@@ -57,8 +57,10 @@ class Cache(Struct, frozen=True):
         def loss() -> Tensor:
             optimizer.zero_grad()
             total = ((values - prior) / _PRIOR_WIDTH).square().sum() / 2
-            total = total - sum(part.mixed(*values).sum() for part in parts)
             total.backward()
+            for part in parts:
+                (own := -part.mixed(*values).sum()).backward()
+                total = total.detach() + own.detach()
             return total
 
         optimizer.step(loss)

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from msgspec.structs import replace
+
+from lmkit.arrays import Ragged
 from lmkit.errors import InputError
 from lmkit.models import TrainingJob, store
 from lmkit.neural import parallel
@@ -26,6 +30,9 @@ log = logging.getLogger(__name__)
 def train(config: Config, job: TrainingJob) -> NeuralModel:
     vocab, device = config.choose_vocabulary(job.train), parallel.join(job.device)
     rows, dev = job.split(vocab)
+    if config.batch.context == "carry" and _is_sorted(rows):
+        log.warning("The text is sorted, so it has no context to learn: training with reset")
+        config = replace(config, batch=replace(config.batch, context="reset"), cache=0)
 
     def best() -> NeuralModel:
         trainer.network.load_state_dict(trainer.best)
@@ -55,6 +62,13 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
                 "Lower optimizer.rate or optimizer.clip."
             ) from None
     return best()
+
+
+def _is_sorted(rows: Ragged) -> bool:
+    """Whether neighbouring sentences nearly always start alike, and distant ones often do not."""
+    some = np.linspace(0, max(len(rows) - 2, 0), 1000).astype(np.int64)
+    own, following = (rows.values.take(rows.offsets[some + i], mode="clip") for i in (0, 1))
+    return bool((own == following).mean() > 0.8 and (own == own[::-1]).mean() < 0.2)
 
 
 def load(directory: Path, facts: Mapping[str, Any], device: str | None) -> NeuralModel:

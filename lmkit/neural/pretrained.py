@@ -159,7 +159,8 @@ class Pretrained:
             alone, beside = (self._score_tree(tree)[last] for tree in trees)
         except (RuntimeError, TypeError, ValueError):
             alone = beside = np.nan
-        if not abs(alone - beside) < 0.3:
+        by_index = "local" in getattr(self.model.config, "attention_layers", ())  # as in GPT-Neo
+        if by_index or not abs(alone - beside) < 0.3:
             raise InputError(f"{self} does not follow attention masks. Choose a plain Transformer.")
 
 

@@ -1,5 +1,6 @@
 """Context across utterances: what the first pass heard just before each, in the same recording."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
@@ -25,6 +26,8 @@ _HYPOTHESES, _UTTERANCES = 8192, 128  # scored by one stepper, which keeps their
 _ID = re.compile(r"(.*)[-_](\d{5,})[-_]\d{5,}|(.*?)(\d+)")  # it ends in two times, or in a number
 
 Places = Mapping[str, tuple[str, float]]  # by utterance: its recording, and its start there
+
+log = logging.getLogger(__name__)
 
 
 def segments_file(path: PathLike) -> Path:
@@ -74,6 +77,13 @@ def contexts_of(hyps: Hypotheses, segments: Places | None) -> dict[str, Context]
             f"The spoken order of {hyps.path} is not known: {len(lost)} ids {cause} "
             f"({examples(lost)}). Pass --segments with each set's segments file or manifest."
         )
+    recordings = len({places[utt][0] for utt in hyps.utts})
+    if recordings == len(hyps.utts) > 1:
+        raise InputError(
+            f"Each utterance of {hyps.path} seems to be a recording of its own, so none has a "
+            "context. Pass --segments with a file that names the recordings that they share."
+        )
+    log.info("Context: %d utterances in %d recordings", len(hyps.utts), recordings)
     best, contexts = hyps.best(), {}
     for _, utts in groupby(sorted(best, key=lambda u: (places[u], u)), lambda u: places[u][0]):
         context: Context = ()

@@ -120,8 +120,8 @@ def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
         return rescorer
     if not any(map(uses_context, rescorer.models.values())):
         raise InputError(
-            "No --lm can use --context carry. Give a pretrained LM, or a network that was trained "
-            "with batch.context: carry, such as lstm."
+            "No --lm can use --context carry. Give a pretrained LM, or a forward network that was "
+            "trained with batch.context: carry, such as lstm."
         )
     whole = job.source.read(lm_scale=job.lm_scale) if job.piece else rescorer.hyps
     return replace(rescorer, contexts=contexts_of(whole, job.places))

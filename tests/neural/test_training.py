@@ -168,6 +168,12 @@ def test_an_epochs_blocks_hold_each_sentence_once_and_differ_from_the_next(monke
     assert first != second
 
 
+def test_a_sorted_text_is_not_carried_through():
+    write("train", "".join(sorted(Path("train").read_text().splitlines(keepends=True))))
+    model = train("modern lstm", **{"schedule.epochs": 1})
+    assert (model.carries, model.cache) == (False, None)
+
+
 def test_training_leaves_the_callers_random_state_alone():
     before = torch.get_rng_state()
     train("adam")

@@ -87,8 +87,11 @@ def test_missing_inputs_are_named(corpus):
 def test_rows_take_pretrained_models_context_and_minimum_bayes_risk(corpus, tiny_gpt):
     script = tiny_copy("librispeech")
     write("copy/conf/small.yaml", "base: lstm\nquick: {network: {hidden: 8}}\n")
-    all_stages(script, *corpus, "--models", f"kn3+small+context+mbr kn3+hf:{tiny_gpt}+context")
+    models = f"kn3+small+context+mbr kn3+hf:{tiny_gpt}+context first_pass+mbr"
+    all_stages(script, *corpus, "--models", models)
     rows = table("copy/exp")
+    assert figure(rows["first pass+mbr"]["WER test other"]) > 20
+    assert "must start with a model" in run(script, "--models", "mbr").stderr
     assert figure(rows["kn3+small+context+mbr"]["WER test other"]) == 0
     assert figure(rows["kn3+gpt+context"]["WER test other"]) == 0
     assert rows["kn3+small"]["PPL valid"]

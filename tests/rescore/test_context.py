@@ -101,6 +101,13 @@ def test_scores_are_those_of_a_text_read_with_the_state_carried(kind, as_lists, 
         assert score == pytest.approx(expected.sum(), abs=1e-3)
 
 
+def test_a_mixture_carries_only_the_parts_that_learned_to():
+    parts, text = [carrying(), random_network(seed=1)], Sentences.of(random_sentences(0, 9, 12))
+    expected = [plain_token_scores(part, text, carry=part.carries) for part in parts]
+    found = Mixture(parts, [0.5, 0.5]).score_tokens(text, carry=True)
+    assert found == pytest.approx(np.log(np.exp(expected).mean(0)), abs=1e-4)
+
+
 def test_shards_see_the_utterances_of_other_shards():
     random_archive("lat", 1, 30)
     write("w.yaml", "weights: {acoustic: 0.001, graph: 0, new: 1}")
@@ -120,6 +127,7 @@ def test_shards_see_the_utterances_of_other_shards():
     [
         ({}, "2 ids do not end in a number"),
         ({"segments": "short"}, "1 ids are not in --segments"),
+        ({"segments": "apart"}, "a recording of its own"),
         ({"segments": "bad"}, "bad:2: expected an utterance"),
         ({"segments": "short", "context": "reset"}, "Pass that too"),
         ({"carries": False}, "No --lm can use"),
@@ -128,6 +136,7 @@ def test_shards_see_the_utterances_of_other_shards():
 def test_an_unknown_order_is_never_guessed(options, message):
     write("lists.tsv", "utt\ttext\tacoustic\nx\tw1\t0\ny\tw2\t0\n")
     write("short", "x r 0 1\n")
+    write("apart", "x r 0 1\ny s 0 1\n")
     write("bad", "x r 0 1\ny r\n")
     options = {"context": "carry", "lm_scale": 1} | options
     model = carrying() if options.pop("carries", True) else random_network()
