@@ -15,7 +15,7 @@ network:
 output: {loss: sampled, samples: 1000}
 batch: {streams: 64, steps: 32}
 optimizer: {name: adam, rate: 0.004, momentum: 0.9, weight_decay: 0.15, clip: 1}
-schedule: {name: linear, epochs: 14, hold: 4}
+schedule: {name: linear, epochs: 12, hold: 4}
 quick:
   network: {hidden: 96, layers: 2, dropout: 0, inner_dropout: 0, word_dropout: 0}
   output: {samples: 500}

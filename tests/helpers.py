@@ -196,7 +196,7 @@ def plain_token_scores(model, sentences, carry=False):
         return 1 / (1 + np.exp(-x))
 
     def norm(x):
-        return (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+        return (x - x.mean()) / np.sqrt(x.var() + 1e-5) / 4
 
     def attend(x, layer):
         def affine(name, x):
@@ -212,7 +212,7 @@ def plain_token_scores(model, sentences, carry=False):
         weights = np.exp((keys * query).sum(2) / np.sqrt(query.shape[1]) + bias)
         x = x + affine("gather", ((weights / weights.sum(0))[..., None] * values).sum(0).ravel())
         x = x + affine("narrow", affine("widen", norm(x)).clip(0))
-        return x if layer < config.layers - 1 else norm(x) / 4
+        return x if layer < config.layers - 1 else norm(x)
 
     def step(x, layer):
         h = state[layer]

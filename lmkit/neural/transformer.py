@@ -17,12 +17,12 @@ from lmkit.neural.dropouts import Drop
 
 _HIDDEN = -1e4  # the bias of a word that may not be seen
 _BIAS_SCALE = 8.0  # so that biases learn as fast as the products that they are added to
-_OUTPUT_SCALE = 0.25  # about that of an LSTM's outputs, which makes the same rates suit both
+_SCALE = 0.25  # of normalised vectors; about an LSTM's, so that one rate suits every matrix
 _PADDING, _NOBODY = -1, -2  # in place of a sequence
 
 
 def normalized(x: Tensor) -> Tensor:
-    return functional.layer_norm(x, x.shape[-1:])
+    return _SCALE * functional.layer_norm(x, x.shape[-1:])
 
 
 class Layer(nn.Module):
@@ -103,7 +103,7 @@ class Transformer(Cells):
             x = layer.finish(x, attended.transpose(0, 1).flatten(0, 1).index_select(0, slots), drop)
             kept.append(pairs.detach()[:, -self.reach :])
         current = owners[:, -self.reach :] == chunk.lasts[:, None]
-        return _OUTPUT_SCALE * normalized(x), torch.stack(kept) * current[:, :, None]
+        return normalized(x), torch.stack(kept) * current[:, :, None]
 
     def step(self, x: Tensor, records: Tensor, paths: Tensor) -> Tensor:
         paths = paths[:, : int(paths.any(0).sum())]  # record 0 is of no word
@@ -119,4 +119,4 @@ class Transformer(Cells):
             attended = layer.attend(queries[:, None], keys, values, distances, seen)
             x = layer.finish(x, attended[:, 0], nn.Identity())
             parts += fresh
-        return torch.stack([_OUTPUT_SCALE * normalized(x), *parts])
+        return torch.stack([normalized(x), *parts])
