@@ -34,7 +34,7 @@ from lmkit.text.subwords import OpenVocabulary
 from lmkit.text.transcripts import text_file
 from lmkit.text.vocabulary import Vocabulary
 from lmkit.threads import is_leader
-from lmkit.workspace import DEFAULT_CAP, Workspace
+from lmkit.workspace import Workspace
 
 FAMILIES = {
     "ngram": "lmkit.ngram.family",
@@ -127,7 +127,7 @@ def train(
         files["reference"] = Path(reference)
     source = {"inputs": {key: digest(path) for key, path in files.items()}, "ids": bool(ids)}
     output = _output(out, config, source, [*texts.values(), files.get("reference")])
-    space = Workspace.of(memory, out, getattr(family, "MEMORY", DEFAULT_CAP))
+    space = Workspace.of(memory, out, getattr(family, "MEMORY", None))
     if output.up_to_date():
         return load(out, device)
     checkpoints = Checkpoints(output)

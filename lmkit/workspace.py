@@ -50,11 +50,13 @@ class Workspace:
 
     @classmethod
     def of(
-        cls, memory: int | str | None, directory: PathLike, default: str = DEFAULT_CAP
+        cls, memory: int | str | None, directory: PathLike, default: str | None = None
     ) -> "Workspace":
         """Under the user's cap, or else the default."""
         strict = memory is not None
-        return cls(parse_memory(default if memory is None else memory), directory, strict)
+        return cls(
+            parse_memory((default or DEFAULT_CAP) if memory is None else memory), directory, strict
+        )
 
     @property
     def allowance(self) -> int:

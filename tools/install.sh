@@ -20,6 +20,7 @@ if ! .venv/bin/python -m pip install --no-compile -c tools/requirements.txt -e '
   echo "The installation failed; its log is in $PWD/.venv/install.log" >&2
   exit 1
 fi
+find lmkit -name '*.nb[ic]' -delete # kernels that an earlier version compiled
 # This also leaves bytecode for the modules in use, which is quicker than compiling all of torch.
 PYTHONDONTWRITEBYTECODE="" .venv/bin/python tools/warm.py
 echo "$stamp" >.venv/installed

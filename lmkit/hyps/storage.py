@@ -5,7 +5,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -104,9 +104,11 @@ def _pack(value: Any, arrays: dict[str, np.ndarray], table: WordTable) -> tuple[
         return "array", name
     if isinstance(value, np.ndarray | frozenset):
         return type(value).__name__, list(value)
-    if is_dataclass(value) or isinstance(value, dict):
-        items = (value if isinstance(value, dict) else vars(value)).items()
-        return type(value).__name__, {name: _pack(item, arrays, table) for name, item in items}
+    if isinstance(value, dict):
+        return "dict", {name: _pack(item, arrays, table) for name, item in value.items()}
+    if is_dataclass(value):
+        content = {own.name: getattr(value, own.name) for own in fields(value) if own.compare}
+        return type(value).__name__, _pack(content, arrays, table)[1]
     return "json", value
 
 

@@ -42,7 +42,8 @@ def is_sound(trie: Trie) -> bool:
         and levels[0] == 0
         and levels == sorted(levels)
         and below(trie.word, levels[1])
-        and below(trie.children, levels[-1] + 1)
+        and trie.children[levels[:-1]].tolist() == levels[1:]
+        and bool((trie.children[:-1] <= trie.children[1:]).all())
         and bool((trie.suffix[: levels[1]] == ROOT).all())
         and all(below(trie.suffix[lo:hi], lo) for lo, hi in pairwise(levels[1:]))
     )

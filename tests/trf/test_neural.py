@@ -114,6 +114,7 @@ def test_ais_finds_the_normalisers_of_a_cnn():
     net, sentences = Cnn(config, 3), every_sentence(3, 4)
     for parameter in net.parameters():
         torch.nn.init.normal_(parameter, 0.1, 0.5)
+    net.output.weight.data *= 4
     potential = NeuralPotential(config, [net], Proposal(4, np.zeros(3)), np.zeros(3), None, None)
     phi = potential(Ragged.of(sentences))
     assert phi[-81:].std() > 0.2

@@ -10,6 +10,7 @@ from lmkit.arrays import Floats, Ints, Ragged
 from lmkit.neural import parallel
 from lmkit.trf.lengths import Lengths
 from lmkit.trf.model import log_z1
+from lmkit.trf.neural.cnn import Cnn
 from lmkit.trf.neural.learner import NeuralLearner
 from lmkit.trf.neural.sampler import Chains
 
@@ -35,6 +36,8 @@ class Jsa(NeuralLearner):
         config, lengths = self.config, self.corpus.lengths
         per_word = 0.0 if config.potential.unigram else np.log(len(self.corpus.log_unigram))
         self.zeta: Floats = (np.arange(lengths.longest + 1) - 1).clip(0) * per_word
+        if isinstance(self.network, Cnn):  # balanced lengths leave its gradient only rounding
+            self.network.output.bias.requires_grad_(False)
         rng = np.random.default_rng(config.seed)
         firsts = rng.choice(len(self.zeta), config.jsa.chains, p=lengths.training)
         self.chains = Chains.start(firsts, lengths.longest, self.proposal, config.jsa, config.seed)
