@@ -132,7 +132,7 @@ class _Reader:
                     lattice, at = self._record(key[1], data, key.end(), path)
                     yield lattice
             except InputError as error:
-                failure = error
+                failure = error.with_traceback(None)  # whose frames would keep the stretch alive
             more = list(islice(pieces, 1 + (len(data) - at >> 22)))
             if failure and not more:
                 raise failure
