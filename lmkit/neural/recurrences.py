@@ -14,6 +14,7 @@ from torch.nn import functional
 from lmkit.neural.dropouts import Drop
 
 _KEEP: Drop = nn.Identity()
+_SMALL_STEP = 10_000  # outputs; below this, PyTorch's kernel for equal lengths is the faster
 
 # Layers run one at a time, with weights that may be thinned, so cuDNN has to copy them.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
@@ -116,13 +117,13 @@ def run_gated(
 def _gated_layer(
     x: Tensor, sizes: Tensor, first: Tensor, weights: list[Tensor], training: bool
 ) -> tuple[Tensor, Tensor]:
-    is_lstm = len(first) == 2
-    if is_lstm and x.is_cpu and training:
+    is_lstm, even = len(first) == 2, bool(sizes[0] == sizes[-1])
+    if is_lstm and x.is_cpu and training and not (even and first[0].numel() < _SMALL_STEP):
         gates = functional.linear(x, weights[0], weights[2] + weights[3])
         return LstmRecurrence.apply(gates, first, weights[1], sizes.tolist())
     kernel: Any = torch.lstm if is_lstm else torch.gru
     rest = (first.split(1) if is_lstm else first, weights, True, 1, 0.0, training, False)
-    if sizes[0] == sizes[-1]:
+    if even:
         out, *final = kernel(x.view(len(sizes), -1, x.shape[1]), *rest, False)
     else:
         out, *final = kernel(x, sizes, *rest)
