@@ -96,7 +96,7 @@ class NBest:
 
 def in_table(sentences: Sentences, table: WordTable) -> Sentences:
     """The sentences in the table's ids, without any sentence marks."""
-    rows = Ragged(table.add(sentences.words)[sentences.rows.values], sentences.rows.offsets)
+    rows = sentences.rows.mapped(table.add(sentences.words))
     return Sentences(table.words, rows.without(np.flatnonzero(rows.values == EPSILON)))
 
 

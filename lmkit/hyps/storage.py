@@ -133,5 +133,5 @@ def _unpack(packed: Sequence[Any], array: Callable[[str], np.ndarray], table: Wo
 def _renumbered(batch: Batch, ids: np.ndarray) -> Batch:
     if isinstance(batch, Lattices):
         return replace(batch, word=ids[batch.word])
-    rows = replace(batch.sentences.rows, values=ids[batch.sentences.rows.values])
+    rows = batch.sentences.rows.mapped(ids)
     return replace(batch, sentences=replace(batch.sentences, rows=rows))

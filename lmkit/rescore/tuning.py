@@ -109,7 +109,7 @@ class Tuner:
             batch, first = job
             lists = batch if isinstance(batch, NBest) and n > 1 else batch.nbest(weights, n)
             utt, rows = first + owners(lists.offsets), lists.sentences.rows
-            hypotheses = _strings(Ragged(self._ids[rows.values], rows.offsets))
+            hypotheses = _strings(rows.mapped(self._ids))
             errors = cpdist(hypotheses, self._references[utt], scorer=Levenshtein.distance)
             features, keep = np.array([lists.scores[name] for name in weights]), used[utt]
             return Pool(utt[keep], features[:, keep], errors[keep].astype(np.float64))
