@@ -13,5 +13,5 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """For small helpers in hot loops, where a call would count references to each array."""
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+    """For small helpers in hot loops. They count no references to arrays, so they can make none."""
+    return cast(F, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))

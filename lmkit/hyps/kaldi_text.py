@@ -9,8 +9,9 @@ from lmkit.hyps.features import ACOUSTIC, GRAPH, Scores
 from lmkit.hyps.lattice import Graph
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
-from lmkit.text.digits import put_real, put_whole
-from lmkit.text.spans import Fields, intern, numbers
+from lmkit.text.digits import numbers, put_real, put_whole
+from lmkit.text.lexicon import intern
+from lmkit.text.spans import Fields
 
 _TAB, _COMMA, _JOINER = b"\t,_"
 

@@ -20,7 +20,9 @@ from lmkit.hyps.parts import Part, files_under, text_start
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import EPSILON, WordTable
-from lmkit.text.spans import Fields, intern, numbers
+from lmkit.text.digits import numbers
+from lmkit.text.lexicon import intern
+from lmkit.text.spans import Fields
 
 MAX_SECONDS = 36_000  # of a link
 SUFFIXES = (".slf", ".lat", ".htk")

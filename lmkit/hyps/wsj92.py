@@ -20,8 +20,9 @@ from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import write_lines
+from lmkit.text.lexicon import intern
 from lmkit.text.sentences import Sentences
-from lmkit.text.spans import Fields, intern
+from lmkit.text.spans import Fields
 from lmkit.text.transcripts import check_unique
 
 _STEM = "1000best"

@@ -8,15 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_blocks, read_bytes
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.tables import DuplicateNgram, Table, build_trie
 from lmkit.ngram.trie import LN10, LOG_ZERO, MAX_ORDER
 from lmkit.progress import progress
-from lmkit.text.spans import Fields, intern, numbers
-from lmkit.text.vocabulary import MARKS, UNK_SPELLINGS, Vocabulary, WordIndex
+from lmkit.text.digits import numbers
+from lmkit.text.lexicon import Lexicon, intern
+from lmkit.text.spans import Fields
+from lmkit.text.vocabulary import MARKS, UNK_SPELLINGS, Vocabulary
 from lmkit.threads import imap
+from lmkit.workspace import Growing, Workspace
 
 _OTHER_FORMATS = {
     b"mmap lm": "a KenLM binary file. Give the ARPA file that it was built from",
@@ -30,6 +34,7 @@ _MARKER = re.compile(rb"\\(data\\|end\\|(\d{1,9})-grams:)[ \t]*$", re.MULTILINE 
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.IGNORECASE)
 _HEADER = 0
 _MAX_BACKOFF = 1e30
+_MOST_RESERVED = 1 << 27  # numbers
 
 
 class _Piece(NamedTuple):
@@ -92,41 +97,72 @@ def _pieces(path: PathLike) -> Iterator[_Piece]:
 def _read_sections(
     path: PathLike, pieces: Iterator[_Piece], declared: dict[int, int]
 ) -> tuple[Vocabulary, list[Table]]:
-    index = WordIndex()
-    parts = {order: [Table.blank(np.empty((0, order), np.int32))] for order in sorted(declared)}
+    def known(piece: _Piece) -> _Piece:
+        if piece.order not in declared:
+            raise InputError(
+                f"{path}:{piece.line}: the header has no 'ngram {piece.order}=' line. Add it."
+            )
+        return piece
+
+    pieces, first, unigrams = map(known, pieces), [], list[str]()
+    for piece in pieces:
+        first.append(piece)
+        if piece.order == 1:
+            fields, spans, *_ = _entries(path, piece)
+            unigrams += intern(fields.data, spans)[1]
+        elif unigrams:
+            break
+    vocab, lexicon = _vocabulary(path, unigrams)
+    columns = {order: _columns(order, declared[order]) for order in sorted(declared)}
     with progress(f"Reading {Path(path).name}", sum(declared.values()), "n-grams") as advance:
-        for table, words in imap(lambda piece: _parse(path, piece, len(declared)), pieces):
-            ids = index.ids(words).take(table.words)
-            parts[ids.shape[1]].append(table._replace(words=ids))
-            advance(len(ids))
-    tables = [Table.join(parts.pop(order)) for order in sorted(declared)]
+        for table in imap(lambda piece: _table(path, piece, lexicon), chain(first, pieces)):
+            for column, values in zip(columns[table.words.shape[1]], table):
+                column.append(values.ravel())
+            advance(len(table.words))
+    tables = [
+        Table(words.array.reshape(-1, order), logp.array, backoff.array)
+        for order, (words, logp, backoff) in columns.items()
+    ]
     for order, table in enumerate(tables, 1):
         if len(table.words) != declared[order]:
             raise InputError(
                 f"{path}: the header promises {declared[order]:,} {order}-grams and the file has "
                 f"{len(table.words):,}. Copy it again or, if it was edited, correct the header."
             )
-    words = list(index)
-    if MARKS[1] not in index:  # the whole file may have been put in upper case
-        words = [word.lower() if word.lower() in MARKS else word for word in words]
-    unigrams = [words[i] for i in tables[0].words[:, 0].tolist()]
-    if MARKS[1] not in unigrams:
-        raise InputError(f"{path} has no unigram for </s>, so it cannot score sentences. Add one.")
-    vocab = Vocabulary.of(unigrams, closed=not any(word in unigrams for word in UNK_SPELLINGS))
-    if stray := next((word for word in words if word not in vocab.index), None):
-        raise InputError(f"{path}: '{stray}' is in an n-gram but has no unigram. Add one.")
-    renumber = vocab.encode(words)
-    for table in tables:
-        table.words[:] = renumber[table.words]
     return vocab, tables
 
 
-def _parse(path: PathLike, piece: _Piece, top_order: int) -> tuple[Table, list[str]]:
-    """A piece's entries, with word ids of its own."""
-    order = piece.order
-    if not 1 <= order <= top_order:
-        raise InputError(f"{path}:{piece.line}: the header has no 'ngram {order}=' line. Add it.")
-    fields = Fields.of(piece.text, piece.line)
+def _columns(order: int, promised: int) -> list[Growing]:
+    """For a table. The header is trusted only so far."""
+    sizes = ((np.int32, order * promised), (np.float32, promised), (np.float32, promised))
+    return [Growing(Workspace(), dtype, min(size, _MOST_RESERVED)) for dtype, size in sizes]
+
+
+def _vocabulary(path: PathLike, unigrams: list[str]) -> tuple[Vocabulary, Lexicon]:
+    marks = {}
+    if MARKS[1] not in unigrams:  # the whole file may have been put in upper case
+        marks = {mark.upper(): mark for mark in MARKS}
+    words = [marks.get(word, word) for word in unigrams]
+    if MARKS[1] not in words:
+        raise InputError(f"{path} has no unigram for </s>, so it cannot score sentences. Add one.")
+    vocab = Vocabulary.of(words, closed=not any(word in words for word in UNK_SPELLINGS))
+    return vocab, Lexicon.of(vocab.index | {own: vocab.index[mark] for own, mark in marks.items()})
+
+
+def _table(path: PathLike, piece: _Piece, lexicon: Lexicon) -> Table:
+    fields, spans, *values = _entries(path, piece)
+    ids = lexicon.find(fields.data, spans)
+    if ids.min(initial=0) < 0:
+        word = piece.text[slice(*spans[ids.argmin()])][:80].decode(errors="replace")
+        line = fields.numbers[ids.argmin() // piece.order]
+        raise InputError(f"{path}:{line}: '{word}' is in an n-gram but has no unigram. Add one.")
+    logs = ((np.maximum(x, LOG_ZERO / LN10) * LN10).astype(np.float32) for x in values)
+    return Table(ids.reshape(-1, piece.order), *logs)
+
+
+def _entries(path: PathLike, piece: _Piece) -> tuple[Fields, Ints, Floats, Floats]:
+    """A piece's lines, the spans of their words, and their log10 probabilities and back-offs."""
+    order, fields = piece.order, Fields.of(piece.text, piece.line)
     first, sizes = fields.offsets[:-1], np.diff(fields.offsets)
     logp = numbers(fields.data, fields.at(first))
     backoff, weighted = np.zeros(len(first)), sizes == order + 2
@@ -138,9 +174,4 @@ def _parse(path: PathLike, piece: _Piece, top_order: int) -> tuple[Table, list[s
             f"{path}:{fields.numbers[bad]}: expected a log probability of at most 0, {order} "
             f"word(s) and an optional back-off weight, found '{fields.line(bad)[:80]}'."
         )
-    ids, words = intern(fields.data, fields.at(first[:, None] + np.arange(1, order + 1)))
-    logs = (
-        (np.maximum(x, LOG_ZERO / LN10) * LN10).astype(np.float32)
-        for x in (logp.clip(max=0), backoff)
-    )
-    return Table(ids.reshape(-1, order), *logs), words
+    return fields, fields.at(first[:, None] + np.arange(1, order + 1)), logp.clip(max=0), backoff

@@ -57,20 +57,14 @@ def build_trie(vocab: Vocabulary, tables: list[Table], merge: bool = False) -> T
     k = 1
     while k < len(tables):
         words = tables[k].words
-        keys = np.empty(len(words), np.int64)
-        over_range(_sort_keys, 0, len(words), trie, words, keys)
-        if (keys < 0).any():
-            missing = Table.blank(np.unique(words[keys < 0, :-1], axis=0))
+        contexts = np.empty(len(words), np.int32)
+        over_range(_find_contexts, 0, len(words), trie, words, contexts)
+        if contexts.min(initial=0) == ABSENT:
+            missing = Table.blank(np.unique(words[contexts == ABSENT, :-1], axis=0))
             tables[k - 1] = Table.join([tables[k - 1], missing])
             trie, k = _allocate(tables), 1
             continue
-        rows = np.argsort(keys) if (keys[1:] < keys[:-1]).any() else np.arange(len(keys))
-        keys = keys[rows]
-        fresh = np.diff(keys, prepend=-1) != 0
-        if not merge and not fresh.all():
-            raise DuplicateNgram(words[rows[fresh.argmin()]].tolist())
-        trie.levels[k + 1] = trie.levels[k] + np.count_nonzero(fresh)
-        _fill_order(trie, k, tables[k], rows[fresh], keys[fresh])
+        _fill_order(trie, k, tables[k], contexts, merge)
         k += 1
     return truncated(trie, len(tables))  # which drops the spare room
 
@@ -158,22 +152,51 @@ def _allocate(tables: Sequence[Table]) -> Trie:
     return Trie(levels, word, suffix, logp, backoff, children)
 
 
-def _fill_order(trie: Trie, k: int, table: Table, rows: Ints, keys: Ints) -> None:
-    """Place the n-grams that have k words of context, given in trie order."""
-    contexts, first, last = trie.levels[k - 1 : k + 2]
-    trie.word[first:last] = keys & 0xFFFFFFFF
-    trie.logp[first:last], trie.backoff[first:last] = table.logp[rows], table.backoff[rows]
-    sizes = np.bincount((keys >> 32) - contexts, minlength=first - contexts)
-    trie.children[contexts : first + 1] = first + offsets_of(sizes)
-    over_range(_link_suffixes, contexts, first, trie)
+def _fill_order(trie: Trie, k: int, table: Table, contexts: Ints, merge: bool) -> None:
+    """Place the n-grams that have k words of context, given the node of each one's."""
+    shorter, first = trie.levels[k - 1 : k + 1]
+    last_words, rows = table.words[:, -1].copy(), np.arange(len(contexts), dtype=np.int32)
+    if (last_words[1:] < last_words[:-1]).any():  # lmplz sorts by them
+        rows = _sorted_by(last_words, rows, trie.levels[1])
+    rows = _sorted_by(contexts, rows, first)
+    columns = [np.empty_like(contexts), *(x[first:] for x in (trie.word, trie.logp, trie.backoff))]
+    for column, values in zip(columns, (contexts, last_words, table.logp, table.backoff)):
+        Workspace().take(values, rows, column)
+    contexts, last_words = columns[0], columns[1][: len(rows)]
+    fresh = np.ones(len(rows), bool)
+    fresh[1:] = (contexts[1:] != contexts[:-1]) | (last_words[1:] != last_words[:-1])
+    size = np.count_nonzero(fresh)
+    if size < len(rows):
+        if not merge:
+            raise DuplicateNgram(table.words[rows[fresh.argmin()]].tolist())
+        for column in columns:
+            column[:size] = column[: len(rows)][fresh]
+    trie.levels[k + 1] = first + size
+    sizes = np.bincount(contexts[:size] - shorter, minlength=first - shorter)
+    trie.children[shorter : first + 1] = first + offsets_of(sizes)
+    over_range(_link_suffixes, shorter, first, trie)
 
 
-def _sort_keys(lo: int, hi: int, trie: Trie, words: Ints, keys: Ints) -> None:
-    """For each n-gram, its context's node above its last word; negative if that one is missing."""
-    nodes, *middle, last = np.ascontiguousarray(words[lo:hi].T, np.int32)
+def _find_contexts(lo: int, hi: int, trie: Trie, words: Ints, contexts: Ints) -> None:
+    nodes, *middle = np.ascontiguousarray(words[lo:hi, :-1].T, np.int32)
     for column in middle:
         nodes = extensions(trie, nodes, column)
-    keys[lo:hi] = (nodes.astype(np.int64) << 32) | last
+    contexts[lo:hi] = nodes
+
+
+@kernel
+def _sorted_by(values: Ints, rows: Ints, limit: int) -> Ints:
+    """A stable counting sort of all rows, by values below `limit`."""
+    places, ordered = np.zeros(limit + 1, np.int32), np.empty_like(rows)
+    for value in values:
+        places[np.uint32(value + 1)] += 1
+    for value in range(limit):
+        places[value + 1] += places[value]
+    for row in rows:
+        value = np.uint32(values[np.uint32(row)])
+        ordered[np.uint32(places[value])] = row
+        places[value] += 1
+    return ordered
 
 
 @kernel

@@ -1,13 +1,52 @@
-"""Writing numbers from compiled loops. Each function adds the byte `then`, and returns the end."""
+"""Numbers in text, for compiled loops. Each writer adds the byte `then`, and returns the end."""
 
 import math
 
 import numpy as np
 
-from lmkit.arrays import Bytes
+from lmkit.arrays import Bytes, Floats, Ints
 from lmkit.compiled import inline, kernel
 
 _DIGITS = 8  # significant ones
+_POWERS = 10.0 ** np.arange(309)
+
+
+@kernel
+def numbers(data: Bytes, spans: Ints) -> Floats:
+    """The decimal number in each span; NaN where it holds something else."""
+    values = np.empty(len(spans))
+    for i in range(len(spans)):
+        values[i] = _number(data, spans[i, 0], spans[i, 1])
+    return values
+
+
+@inline
+def _number(data: Bytes, at: int, end: int) -> float:
+    sign = -1.0 if at < end and data[at] == ord("-") else 1.0
+    at += at < end and (data[at] == ord("-") or data[at] == ord("+"))
+    value, digits, point = 0.0, 0, -1
+    while at < end:
+        if ord("0") <= data[at] <= ord("9"):
+            value = 10 * value + (data[at] - ord("0"))
+            digits += 1
+        elif data[at] == ord(".") and point < 0:
+            point = digits
+        else:
+            break
+        at += 1
+    exponent = point - digits if point >= 0 else 0
+    if digits == 0:
+        infinite = end - at in (3, 8) and data[at] | 32 == ord("i") and data[at + 2] | 32 == 102
+        value, at = np.inf if infinite else np.nan, end
+    elif at + 1 < end and data[at] | 32 == ord("e"):
+        negative, power = data[at + 1] == ord("-"), 0
+        at += 2 if at + 2 < end and (negative or data[at + 1] == ord("+")) else 1
+        while at < end and ord("0") <= data[at] <= ord("9") and power < 1000:
+            power = 10 * power + (data[at] - ord("0"))
+            at += 1
+        exponent += -power if negative else power
+    scale = _POWERS[min(abs(exponent), 308)]
+    return np.nan if at < end else sign * (value / scale if exponent < 0 else value * scale)
 
 
 @inline

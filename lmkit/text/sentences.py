@@ -11,7 +11,8 @@ import numpy as np
 from lmkit.arrays import Floats, Ints, Ragged, row_sums
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike, read_blocks, split_words
-from lmkit.text.spans import Fields, intern
+from lmkit.text.lexicon import intern
+from lmkit.text.spans import Fields
 from lmkit.text.transcripts import duplicate_id, is_manifest, read_transcripts, text_file
 from lmkit.text.vocabulary import MARKS, Vocabulary, WordIndex
 from lmkit.threads import imap

@@ -7,8 +7,10 @@ import pytest
 from helpers import write
 
 from lmkit import InputError, files
+from lmkit.text.digits import numbers
+from lmkit.text.lexicon import intern
 from lmkit.text.sentences import read_sentences
-from lmkit.text.spans import Fields, intern, numbers
+from lmkit.text.spans import Fields
 from lmkit.text.vocabulary import Vocabulary
 
 CLEAN = "the cat\u00a0sat down\n手機 ok\n"
