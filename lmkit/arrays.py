@@ -14,7 +14,7 @@ Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 
 
-def offsets_of(lengths: Sequence[int] | Ints) -> Ints:
+def offsets_of(lengths: Sequence[int] | Ints | Bools) -> Ints:
     """Where each row starts, then the total."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -101,7 +101,6 @@ class Ragged:
         """The last row first, and each from its end."""
         return Ragged(self.values[::-1].copy(), self.offsets[-1] - self.offsets[::-1])
 
-    def without(self, positions: Ints) -> "Ragged":
-        """The rows less the elements at these ascending positions of `values`."""
-        offsets = self.offsets - np.searchsorted(positions, self.offsets)
-        return Ragged(np.delete(self.values, positions), offsets)
+    def keeping(self, keep: Bools) -> "Ragged":
+        """The rows with only some of `values`."""
+        return Ragged(self.values[keep], offsets_of(keep)[self.offsets])

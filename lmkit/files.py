@@ -60,15 +60,17 @@ def read_bytes(path: PathLike, size: int = -1) -> bytes:
         return stream.read(size)
 
 
-def read_pieces(path: PathLike) -> Iterator[bytes]:
-    """The decompressed content of a file, a few megabytes at a time."""
+def read_pieces(path: PathLike, start: int = 0) -> Iterator[bytes]:
+    """The decompressed content of a file from `start`, a few megabytes at a time."""
     with _reading(path, "rb") as stream:
+        if start:
+            stream.seek(start)
         while piece := stream.read(_BLOCK):
             yield piece
 
 
 def ends_mid_line(path: PathLike) -> bool:
-    return read_bytes(path)[-1:] not in b"\r\n"
+    return b"".join(piece[-1:] for piece in read_pieces(path))[-1:] not in b"\r\n"
 
 
 def read_blocks(path: PathLike) -> Iterator[tuple[int, bytes]]:
@@ -115,7 +117,7 @@ def read_text(path: PathLike) -> bytes:
 
 def check_size(size: int, where: object) -> None:
     if size >= MAX_TEXT:
-        raise InputError(f"{where} has over {MAX_TEXT:,} bytes of text. Split or prune it.")
+        raise InputError(f"{where} has over {MAX_TEXT:,} bytes. Split or prune it.")
 
 
 def read_lines(path: PathLike) -> Iterator[tuple[int, bytes]]:

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -52,7 +53,20 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
 
 def write_lines(path: PathLike, lines: Iterable[str]) -> None:
     with writing(path) as stream:
-        stream.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+        _put_lines(stream, lines)
+
+
+def _put_lines(stream: IO[bytes], lines: Iterable[str]) -> None:
+    rest = iter(lines)
+    while some := list(islice(rest, 10_000)):
+        stream.write("\n".join([*some, ""]).encode(errors="surrogateescape"))
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    """To a file in a scratch directory."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as stream:
+        _put_lines(stream, lines)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from lmkit.hyps.features import ACOUSTIC, GRAPH, KALDI_LM_SCALE, WORDS, standard
 from lmkit.hyps.kaldi_writer import write_directory
 from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.slf_reader import read_lattice
+from lmkit.hyps.storage import Shelf
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable
 from lmkit.locks import locks_out
@@ -78,10 +79,9 @@ def decode(
             pool.shutdown(cancel_futures=True)
 
     with tempfile.TemporaryDirectory() as scratch:
-        batches = list(
-            batched(lattices(Recognizer.prepare(Path(scratch), model, lexicon, acoustic_model)))
-        )
-    hyps = Hypotheses(Path(audio), "kaldi", [*batches], table)
+        recognizer = Recognizer.prepare(Path(scratch), model, lexicon, acoustic_model)
+        batches = Shelf(table, batched(lattices(recognizer)))
+    hyps = Hypotheses(Path(audio), "kaldi", batches, batches.utts, table)
     with output.writing() as directory:
         write_directory(hyps, directory)
         write_transcripts(directory / "text", hyps.best())

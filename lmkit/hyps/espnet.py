@@ -18,7 +18,7 @@ from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
-from lmkit.outputs import write_lines
+from lmkit.outputs import append_lines
 from lmkit.text.sentences import Sentences
 
 _TENSOR = re.compile(r"tensor\(([^,)]*).*\)")
@@ -66,18 +66,17 @@ def _read(ranks: list[Path], table: WordTable) -> Iterator[Batch]:
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
-    lines: dict[str, list[str]] = defaultdict(list)
-    for job, name in product(range(1, hyps.jobs + 1), ("text", "score")):
-        lines[f"logdir/output.{job}/1best_recog/{name}"] = []  # even if the job is empty
+    for job, name in product(range(1, hyps.jobs + 1), ("text", "score")):  # even an empty job
+        append_lines(directory / f"logdir/output.{job}/1best_recog/{name}", [])
     for lists in hyps.lists():
-        totals = lists.totals()
-        rows = zip(owners(lists.offsets), lists.ranks(), lists.sentences.tolist(), totals)
+        lines: dict[str, list[str]] = defaultdict(list)
+        rows = zip(owners(lists.offsets), lists.ranks(), lists.sentences.tolist(), lists.totals())
         for utt, rank, words, total in rows:
             folder = f"logdir/output.{lists.job}/{rank + 1}best_recog"
             lines[f"{folder}/text"].append(" ".join([lists.utts[utt], *words]))
             lines[f"{folder}/score"].append(f"{lists.utts[utt]} {total:.9g}")
-    for name, content in lines.items():
-        write_lines(directory / name, content)
+        for name, content in lines.items():
+            append_lines(directory / name, content)
 
 
 def _words_file(rank: Path) -> Path:

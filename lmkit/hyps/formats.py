@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.storage import Shelf
+from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable, find_words_file
 from lmkit.outputs import OutputDir, check_finished, digest
 from lmkit.text.transcripts import check_unique
@@ -127,15 +128,27 @@ class Source:
         return digest(*files, *extras, salt="/".join(file.name for file in files))
 
     def read(
-        self, need_words: bool = True, shard: Shard | None = None, lm_scale: float | None = None
+        self,
+        need_words: bool = True,
+        shard: Shard | None = None,
+        lm_scale: float | None = None,
+        aligned: bool = True,
     ) -> Hypotheses:
-        """All of them, or a shard, which may have none. `lm_scale` replaces their weights."""
+        """All of them, or a shard, which may have none. `lm_scale` replaces their weights.
+
+        Unless they are `aligned`, lattices keep only the durations of their arcs.
+        """
         table = WordTable.read(self.words) if self.words else WordTable()
         parts = shard.of(self.parts) if shard else self.parts
         found: Any = (replace(batch, job=part.job) for part in parts for batch in part.read(table))
         if lm_scale:
             found = (replace(b, weights=standard_weights(b.scores, lm_scale)) for b in found)
-        batches = Shelf(batched(found), table) if FORMATS[self.format].lattices else list(found)
+        if FORMATS[self.format].lattices:
+            found = batched(
+                b if aligned else replace(b, timing=Timing(b.timing.seconds)) for b in found
+            )
+        batches = Shelf(table, _checked(found, self.path))
+        check_unique(batches.utts, self.path)
         if not batches and not shard:
             raise no_hypotheses(self.path)
         if need_words and table.nameless:
@@ -144,7 +157,7 @@ class Source:
                 "Pass --words with the words.txt of its decoding graph."
             )
         name = parts[-1].form() if parts[-1].form else self.format
-        return _checked(Hypotheses(self.path, name, batches, table, self.parts[-1].job))
+        return Hypotheses(self.path, name, batches, batches.utts, table, self.parts[-1].job)
 
 
 def _recognised(path: Path, indexed: bool, single: bool) -> tuple[str, list[Part]]:
@@ -171,16 +184,19 @@ def no_hypotheses(path: PathLike) -> InputError:
     return InputError(f"{path} holds no hypotheses. Check the first pass's logs.")
 
 
-def _checked(hyps: Hypotheses) -> Hypotheses:
-    check_unique(hyps.utts, hyps.path)
-    if len({frozenset(batch.scores) for batch in hyps.batches}) > 1:
-        raise InputError(f"The parts of {hyps.path} have different scores. Give them apart.")
-    if empty := sorted(u for b in hyps.batches if isinstance(b, Lattices) for u in b.empty):
+def _checked(batches: Iterable[Batch], path: Path) -> Iterator[Batch]:
+    features, empty = set(), list[str]()
+    for batch in batches:
+        features.add(frozenset(batch.scores))
+        if len(features) > 1:
+            raise InputError(f"The parts of {path} have different scores. Give them apart.")
+        empty += batch.empty if isinstance(batch, Lattices) else ()
+        yield batch
+    if empty:
         log.warning(
             "%s: %d lattice(s) have no complete path, and give empty hypotheses: %s",
-            hyps.path, len(empty), examples(empty),
+            path, len(empty), examples(sorted(empty)),
         )  # fmt: skip
-    return hyps
 
 
 def narrowed(batch: Batch, beam: float | None, nbest: int | None, aligned: bool) -> Batch:
@@ -205,17 +221,19 @@ def convert(
         raise InputError(f"--to: {unknown('format', to, list(FORMATS))}")
     if like and to not in ("kaldi-data", "lhotse"):
         raise InputError("--like is for --to kaldi-data and --to lhotse. Leave it out.")
-    target = FORMATS[to]
-    source = Source.find(hyps, words, single=target.single)
-    need_words = not (target.ids and (target.lattices or target.single))
-    found = source.read(need_words, lm_scale=lm_scale)
-    found, nbest = replace(found, like=Path(like) if like else None), 1 if target.single else nbest
-    if not target.lattices and not nbest and not found.lists():
-        raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
-    narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=target.ids and not target.single)
-    found = replace(found, batches=list(imap(narrow, found.batches)))
     if like and Path(like).resolve() == Path(out).resolve():
         raise InputError(f"{out} is an input. Name another output.")
+    target = FORMATS[to]
+    source, nbest = Source.find(hyps, words, single=target.single), 1 if target.single else nbest
+    if FORMATS[source.format].lattices and not target.lattices and not nbest:
+        raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
+    need_words = not (target.ids and (target.lattices or target.single))
+    aligned = target.ids and not target.single
+    found = source.read(need_words, lm_scale=lm_scale, aligned=aligned or target.lattices)
+    found = replace(found, like=Path(like) if like else None)
+    if nbest or beam is not None:
+        narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=aligned)
+        found = replace(found, batches=Shelf(found.table, imap(narrow, found.batches)))
     if target.file_name:
         target.write(found, Path(out))
     else:

@@ -61,7 +61,5 @@ class _Pickler(pickle._Pickler):
 
 
 def save(content: dict[str, Any], path: Path) -> None:
-    data = io.BytesIO()
-    torch.save(content, data, SimpleNamespace(__name__="pickle", Pickler=_Pickler))
     with writing(path) as stream:
-        stream.write(data.getbuffer())
+        torch.save(content, stream, SimpleNamespace(__name__="pickle", Pickler=_Pickler))

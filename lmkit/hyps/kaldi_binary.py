@@ -1,17 +1,21 @@
-"""One Kaldi lattice in binary form: an OpenFst vector FST, read as a stream of 32-bit cells."""
+"""Kaldi lattices in binary form: OpenFst vector FSTs, read as a stream of 32-bit cells."""
 
 import struct
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Ints, Ragged, offsets_of, ranges
-from lmkit.compiled import kernel
+from lmkit.arrays import Floats, Ints, Ragged, offsets_of
+from lmkit.compiled import inline, kernel
 from lmkit.errors import InputError
 from lmkit.hyps.features import ACOUSTIC, GRAPH, Scores
-from lmkit.hyps.lattice import Graph
+from lmkit.hyps.kaldi_records import Arcs, Record, Unfinished
+from lmkit.hyps.lattice import Graphs, named
 from lmkit.hyps.openfst import Header
-from lmkit.hyps.search import FINAL
+from lmkit.hyps.search import FINAL, NOWHERE
 from lmkit.hyps.timing import Timing
+from lmkit.scorers import END
 
 # Arc type: whether it is compact, and the cells that a cost takes.
 _ARC_TYPES = {
@@ -21,102 +25,129 @@ _ARC_TYPES = {
     b"lattice8": (False, 2),
 }
 _INFINITY = int(np.float32(np.inf).view(np.int32))
+_LONGEST_HEADER = 1000  # bytes
+_SHORT, _DAMAGED = -1, -2  # in place of a number of cells
+_NO_ROWS, _NO_IDS = np.empty((0, 0), np.int32), np.empty(0, np.int32)
+_REMEDY = "is cut off or damaged. Copy the archive or decode again."
 
 
-def parse(data: bytes, at: int, frame: float, where: str) -> tuple[Graph, bool, int]:
-    """The lattice at `at`, whether it is compact, and where it ends."""
-    damaged = InputError(f"{where} is cut off or damaged. Copy the archive or decode again.")
+def scan(data: bytes, at: int, path: Path, utt: str) -> tuple[Record, int]:
+    """The lattice at `at`, and where it ends."""
+    size = _SHORT if len(data) - at < _LONGEST_HEADER else _DAMAGED
     try:
         header, at = Header.unpack(data, at)
     except struct.error:
-        raise damaged from None
-    if header.kind != b"vector" or header.arc_type not in _ARC_TYPES or header.flags:
-        found = (header.kind + b" " + header.arc_type)[:40].decode(errors="replace")
-        raise InputError(
-            f"{where} is a '{found}' FST, not a Kaldi lattice. Try lattice-copy on it."
-        )
-    compact, width = _ARC_TYPES[header.arc_type]
-    cells = np.frombuffer(data, "<i4", (len(data) - at) // 4, at)
-    if not -1 <= header.start < header.states <= len(cells):
-        raise damaged
-    size, count = _walk(cells, header.states, compact, width, np.empty((0, 6), np.int64))
+        pass
+    else:
+        if header.kind != b"vector" or header.arc_type not in _ARC_TYPES or header.flags:
+            found = (header.kind + b" " + header.arc_type)[:40].decode(errors="replace")
+            raise InputError(
+                f"{named(path, utt)} is a '{found}' FST, not a Kaldi lattice. "
+                "Try lattice-copy on it."
+            )
+        if -1 <= header.start < header.states < 2**31:
+            cells = np.frombuffer(data, "<i4", (len(data) - at) // 4, at)
+            form = _ARC_TYPES[header.arc_type]
+            size, arcs, _ = _walk(cells, header.states, *form, _NO_ROWS, _NO_IDS)
     if size < 0:
-        raise damaged
-    rows = np.empty((count, 6), np.int64)
-    _walk(cells, header.states, compact, width, rows)
-    costs = cells[rows[:, 3:4] + np.arange(2 * width)].view(f"<f{4 * width}")
-    possible = costs[:, 0] != np.inf  # other states are not final
-    src, dst, word, _, ids_at, lengths = rows[possible].T
-    ids = Ragged(cells[ranges(ids_at, lengths)], offsets_of(lengths))
-    scores: Scores = {GRAPH: -costs[possible, 0], ACOUSTIC: -costs[possible, 1]}
-    graph = Graph(header.start, src, dst, word, scores, Timing.of_transitions(ids, frame))
-    return graph, compact, at + 4 * size
+        raise (Unfinished if size == _SHORT else InputError)(f"{named(path, utt)} {_REMEDY}")
+    content = memoryview(data)[at : at + 4 * size]
+    record = Record(path, utt, 0, header.arc_type, content, arcs, header.start, header.states)
+    return record, at + 4 * size
 
 
-def serialize(graph: Graph, compact: bool) -> bytes:
-    """`graph` is sorted by source state; unless `compact`, it has at most one id an arc."""
-    states = int(graph.src.max(initial=-1)) + 1
+def parse(records: Sequence[Record], frame: float) -> tuple[Graphs, bool]:
+    """Lattices of one arc type, and whether that is compact."""
+    compact, width = _ARC_TYPES[records[0].kind]
+    cells = np.frombuffer(b"".join(record.content for record in records), "<i4")
+    start, states, arcs = np.array([(r.start, r.states, r.arcs) for r in records]).T
+    rows, ids = _rows(cells, states.copy(), arcs.sum(), compact, width)
+    src, dst, word, lengths = rows[:, :4].T
+    graph, acoustic = rows[:, 4:].view(f"<f{4 * width}").T
+    scores: Scores = {GRAPH: -graph, ACOUSTIC: -acoustic}
+    src = np.where(graph == np.inf, NOWHERE, src)  # as for the states that are not final
+    timing = Timing.of_transitions(Ragged(ids, offsets_of(lengths)), frame)
+    return Graphs(start, offsets_of(arcs), src, dst.copy(), word.copy(), scores, timing), compact
+
+
+def serialize(arcs: Arcs, first: int, end: int, compact: bool) -> bytes:
+    """The lattice of the states `first .. end`. Unless `compact`, an arc has at most one id."""
     arc_type = b"compactlattice44" if compact else b"lattice4"
-    header = Header(b"vector", arc_type, 2, 0, 3, graph.start, states, 0)
-    costs = (0 - np.column_stack([graph.scores[GRAPH], graph.scores[ACOUSTIC]])).astype(np.float32)
-    arcs = np.column_stack([graph.dst, graph.word, costs.view(np.int32)]).astype(np.int32)
-    ids = graph.timing.transitions
-    assert ids is not None
-    offsets = np.searchsorted(graph.src, np.arange(states + 1))
-    return header.pack() + _cells(offsets, arcs, ids.values, ids.offsets, compact).tobytes()
+    header = Header(b"vector", arc_type, 2, 0, 3, 0 if first < end else -1, end - first, 0)
+    return header.pack() + _cells(first, end, compact, *arcs).data
 
 
 @kernel
-def _walk(cells: Ints, states: int, compact: bool, width: int, rows: Ints) -> tuple[int, int]:
-    """The cells that the states take (-1 if they do not fit), and their arcs and final weights.
+def _rows(cells: Ints, states: Ints, arcs: int, compact: bool, width: int) -> tuple[Ints, Ints]:
+    """`_walk` lattices that lie end to end."""
+    rows, ids = np.empty((arcs, 4 + 2 * width), np.int32), np.empty(len(cells), np.int32)
+    at = row = used = 0
+    for own in states:
+        size, count, frames = _walk(cells[at:], own, compact, width, rows[row:], ids[used:])
+        at, row, used = at + size, row + count, used + frames
+    return rows, ids[:used]
 
-    Fills `rows`, unless it is empty, with source, destination, word, where the costs are, where
-    the transition ids are, and their number.
+
+@kernel
+def _walk(
+    cells: Ints, states: int, compact: bool, width: int, rows: Ints, ids: Ints
+) -> tuple[int, int, int]:
+    """The cells that the states take, their arcs and final weights, and their transition ids.
+
+    Unless `rows` is empty, it gets the source, destination, word, number of ids and costs of each.
     """
-    at = count = 0
+    at = count = used = 0
     for state in range(states):
         arcs, i = 0, -1  # the final weight comes first
         while i < arcs:
             costs = at if i < 0 else at + 2
             end = costs + 2 * width + compact
             if end >= len(cells):
-                return -1, 0
+                return _SHORT, 0, 0
             if compact:
-                ids_at, ids = end, cells[end - 1]
-                end += ids
+                ids_at, frames = end, cells[end - 1]
+                end += frames
             else:
-                ids_at, ids = at, 1 if i >= 0 and cells[at] != 0 else 0
-            if ids < 0 or end + (i < 0) >= len(cells):
-                return -1, 0
+                ids_at, frames = at, 1 if i >= 0 and cells[at] != 0 else 0
+            if frames < 0 or end + (i < 0) >= len(cells):
+                return _DAMAGED if frames < 0 else _SHORT, 0, 0
             if i < 0:
                 word, dst, arcs, at = 0, FINAL, cells[end], end + 2
             else:
                 word, dst, at = cells[at + 1], cells[end], end + 1
             if arcs < 0 or (i >= 0 and not 0 <= dst < states):
-                return -1, 0
+                return _DAMAGED, 0, 0
             if len(rows):
-                row = rows[count]
-                row[0], row[1], row[2], row[3], row[4], row[5] = (
-                    state,
-                    dst,
-                    word,
-                    costs,
-                    ids_at,
-                    ids,
-                )
-            count, i = count + 1, i + 1
-    return at, count
+                rows[count, 0], rows[count, 1] = state, dst
+                rows[count, 2], rows[count, 3] = word, frames
+                for k in range(2 * width):
+                    rows[count, 4 + k] = cells[costs + k]
+                _copy(cells, ids_at, ids, used, frames)
+            count, used, i = count + 1, used + frames, i + 1
+    return at, count, used
+
+
+@inline
+def _copy(source: Ints, start: int, out: Ints, at: int, size: int) -> None:
+    for k in range(size):
+        out[np.uint64(at + k)] = source[np.uint64(start + k)]
 
 
 @kernel
-def _cells(offsets: Ints, arcs: Ints, ids: Ints, id_offsets: Ints, compact: bool) -> Ints:
-    out, at = np.zeros(5 * len(offsets) + 6 * len(arcs) + len(ids), np.int32), 0
-    for state in range(len(offsets) - 1):
+def _cells(
+    first: int, end: int, compact: bool,
+    offsets: Ints, dst: Ints, word: Ints, costs: Floats, id_spans: Ints, ids: Ints,
+) -> Ints:  # fmt: skip
+    size, bits = 5 * (end - first), costs.view(np.int32)
+    for arc in range(offsets[first], offsets[end]):
+        size += 6 + id_spans[arc, 1] - id_spans[arc, 0]
+    out, at = np.zeros(size, np.int32), 0
+    for state in range(first, end):
         lo, hi, final = offsets[state], offsets[state + 1], -1
         for arc in range(lo, hi):
-            final = arc if arcs[arc, 0] == FINAL else final
+            final = arc if word[arc] == END else final
         if final >= 0:
-            at = _put_weight(out, at, arcs, final, ids, id_offsets, compact)
+            at = _put_weight(out, at, bits, final, id_spans, ids, compact)
         else:
             out[at] = out[at + 1] = _INFINITY
             at += 2 + compact
@@ -124,23 +155,22 @@ def _cells(offsets: Ints, arcs: Ints, ids: Ints, id_offsets: Ints, compact: bool
         at += 2
         for arc in range(lo, hi):
             if arc != final:
-                out[at] = out[at + 1] = arcs[arc, 1]
+                out[at] = out[at + 1] = word[arc]
                 if not compact:
-                    out[at] = ids[id_offsets[arc]] if id_offsets[arc + 1] > id_offsets[arc] else 0
-                at = _put_weight(out, at + 2, arcs, arc, ids, id_offsets, compact)
-                out[at] = arcs[arc, 0]
+                    out[at] = ids[id_spans[arc, 0]] if id_spans[arc, 0] < id_spans[arc, 1] else 0
+                at = _put_weight(out, at + 2, bits, arc, id_spans, ids, compact)
+                out[at] = dst[arc] - first
                 at += 1
     return out[:at]
 
 
-@kernel
+@inline
 def _put_weight(
-    out: Ints, at: int, arcs: Ints, arc: int, ids: Ints, id_offsets: Ints, compact: bool
+    out: Ints, at: int, bits: Ints, arc: int, id_spans: Ints, ids: Ints, compact: bool
 ) -> int:
-    out[at], out[at + 1] = arcs[arc, 2], arcs[arc, 3]
+    out[at], out[at + 1] = bits[arc, 0], bits[arc, 1]
     if not compact:
         return at + 2
-    out[at + 2] = id_offsets[arc + 1] - id_offsets[arc]
-    for i in range(out[at + 2]):
-        out[at + 3 + i] = ids[id_offsets[arc] + i]
-    return at + 3 + out[at + 2]
+    out[at + 2] = frames = id_spans[arc, 1] - id_spans[arc, 0]
+    _copy(ids, id_spans[arc, 0], out, at + 3, frames)
+    return at + 3 + frames

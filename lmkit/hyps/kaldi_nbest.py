@@ -1,7 +1,8 @@
 """Kaldi n-best directories: `archives.N/` with a file a quantity and keys `utt-rank`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,10 @@ from lmkit.hyps.kaldi_vectors import is_binary, read_vectors
 from lmkit.hyps.nbest import NBest, in_table, of_ids
 from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
-from lmkit.outputs import write_lines
+from lmkit.outputs import append_lines, write_lines
+from lmkit.text.digits import whole_lines
 from lmkit.text.sentences import Sentences
+from lmkit.threads import imap
 
 _ALIASES = {"acwt": "ac_cost", "lmwt.withlm": "lm_cost"}
 _NAMES = ("words_text", "words", "ali", "lmwt.nolm", *_ALIASES, *_ALIASES.values())
@@ -69,34 +72,26 @@ def _read(archive: Path, table: WordTable) -> Iterator[Batch]:
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
-    for job in range(1, hyps.jobs + 1):
-        columns: dict[str, list[str]] = {"words_text": [], "acwt": []}
-        for lists in (batch for batch in hyps.lists() if batch.job == job):
-            keys = ranked_keys(lists)
-            for name, values in _columns(lists).items():
-                columns.setdefault(name, []).extend(map(" ".join, zip(keys, values)))
-        for name, lines in columns.items():
-            write_lines(directory / f"archives.{job}" / name, lines)
+    for job, batches in hyps.by_job(hyps.lists()):
+        for columns in chain([{"words_text": [], "acwt": []}], imap(_columns, batches)):
+            for name, lines in columns.items():
+                append_lines(directory / f"archives.{job}" / name, lines)
     write_lines(directory / "num_jobs", [str(hyps.jobs)])
     hyps.table.write(directory / "words.txt")
 
 
-def _columns(lists: NBest) -> dict[str, list[str]]:
+def _columns(lists: NBest) -> Mapping[str, Iterable[str]]:
     acoustic, graph = acoustic_and_graph(lists.scores, lists.weights)
     scores = {"acwt": acoustic, "lmwt.withlm": graph}
     if LM in lists.scores:
         scores |= {"lmwt.lmonly": lists.scores[LM], "lmwt.nolm": graph - lists.scores[LM]}
-    rows: dict[str, Sentences | Ragged | None] = {
-        "words_text": lists.sentences,
-        "words": lists.sentences.rows,
-        "ali": lists.alignments,
-    }
-    columns = {name: [f"{0 - x:.9g}" for x in values.tolist()] for name, values in scores.items()}
-    return columns | {
-        name: [" ".join(map(str, row)) for row in values.tolist()]
-        for name, values in rows.items()
-        if values
-    }
+    columns = {name: [f" {0 - x:.9g}" for x in values.tolist()] for name, values in scores.items()}
+    columns["words_text"] = [" ".join(["", *words]) for words in lists.sentences.tolist()]
+    for name, rows in {"words": lists.sentences.rows, "ali": lists.alignments}.items():
+        if rows:
+            columns[name] = str(whole_lines(rows.values, rows.offsets).data, "ascii").splitlines()
+    keys = ranked_keys(lists)
+    return {name: map(str.__add__, keys, values) for name, values in columns.items()}
 
 
 def _file(archive: Path, name: str) -> Path:

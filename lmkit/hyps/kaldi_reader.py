@@ -1,40 +1,32 @@
 """Reading Kaldi lattices: archives, scp files and decode directories."""
 
-import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import groupby, islice
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from lmkit.errors import InputError
-from lmkit.files import (
-    check_size,
-    is_count,
-    read_bytes,
-    read_fields,
-    read_lines,
-    read_pieces,
-    suffix,
-)
+from lmkit.files import is_count, read_fields, read_lines, suffix
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
-from lmkit.hyps.lattice import Graph, Lattices
-from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.kaldi_archive import Archive, not_utf8
+from lmkit.hyps.kaldi_records import TEXT, Record
+from lmkit.hyps.lattice import Graphs, Lattices, runs
 from lmkit.hyps.parts import Part
 from lmkit.hyps.timing import FRAME
 from lmkit.hyps.words import MAX_ID, WordTable
-from lmkit.text.spans import Fields
+from lmkit.threads import imap
 
 _Entry = tuple[str, Path, int]  # key, archive and offset
-_KEY = re.compile(rb"\s*(\S+) ?")
-_END_OF_KEY = re.compile(rb"[ \t\r]*(?=\n)")
-_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
+_Parsed = tuple[list[Record], Graphs, bool, list[str] | None]  # compact or not, and any labels
+_OPEN_ARCHIVES = 64
 
 
 def directory_parts(path: Path) -> list[Part]:
@@ -63,12 +55,12 @@ def scp_parts(path: Path, whatever_its_name: bool = False) -> list[Part]:
     if not path.is_file() or not (whatever_its_name or suffix(path) == ".scp"):
         return []
     entries, reader = list(_scp_entries(path)), _Reader()
-    runs = [list(run) for _, run in groupby(entries, key=lambda entry: entry[1])]
-    if not runs or len(runs) > len({archive for _, archive, _ in entries}):
-        runs = [entries]
+    parts = [list(run) for _, run in groupby(entries, key=lambda entry: entry[1])]
+    if not parts or len(parts) > len({archive for _, archive, _ in entries}):
+        parts = [entries]
     return [
         Part([path, *dict.fromkeys(e[1] for e in run)], partial(reader.scp, run), form=reader.form)
-        for run in runs
+        for run in parts
     ]
 
 
@@ -109,85 +101,51 @@ def _scp_entries(path: Path) -> Iterator[_Entry]:
 class _Reader:
     """Notes which of Kaldi's forms it has met, so that the same can be written."""
 
-    table: WordTable
-
     def __init__(self, frame: float = FRAME) -> None:
         self.binary = self.compact = True
         self.frame = frame
         self._spelled = False  # an archive has shown words in place of ids
-        self._line, self._counted = 1, 0  # the line number at a position in the current archive
 
     def form(self) -> str:
         return f"kaldi-{'' if self.compact else 'plain-'}{'ark' if self.binary else 'text'}"
 
     def archive(self, path: Path, table: WordTable) -> Iterator[Batch]:
-        """Only a stretch is in memory. A record that fails is tried again in a longer one."""
-        self.table, self._line, self._counted = table, 1, 0
-        pieces = read_pieces(path)
-        data, at = next(pieces, b"").removeprefix(codecs.BOM_UTF8), 0
-        while True:
-            failure = None
-            try:
-                while key := _KEY.match(data, at):
-                    lattice, at = self._record(key[1], data, key.end(), path)
-                    yield lattice
-            except InputError as error:
-                failure = error.with_traceback(None)  # whose frames would keep the stretch alive
-            more = list(islice(pieces, 1 + (len(data) - at >> 22)))
-            if failure and not more:
-                raise failure
-            if not more:
-                return
-            self._line += data.count(10, self._counted, at) - data.count(10, at, self._counted)
-            data, at, self._counted = b"".join([data[at:], *more]), 0, 0
+        return self._lattices(Archive(path), table)
 
     def scp(self, entries: list[_Entry], table: WordTable) -> Iterator[Batch]:
-        self.table, content = table, lru_cache(None)(read_bytes)
-        for key, archive, offset in entries:
-            self._line, self._counted = 1, offset  # lines count from the record's start
-            yield self._record(key.encode(), content(archive), offset, archive)[0]
+        opened = lru_cache(_OPEN_ARCHIVES)(Archive)
+        return self._lattices((opened(path).at(at, utt) for utt, path, at in entries), table)
 
-    def _record(self, key: bytes, data: bytes, at: int, path: Path) -> tuple[Lattices, int]:
-        where = f"{path}: lattice '{key[:80].decode(errors='replace')}'"
+    def _lattices(self, records: Iterable[Record], table: WordTable) -> Iterator[Batch]:
+        def in_table(parsed: _Parsed) -> tuple[list[Record], Graphs]:
+            run, graphs, compact, labels = parsed
+            self.binary, self.compact = labels is None, self.compact and compact
+            if labels is None:
+                return run, replace(graphs, word=table.checked(graphs.word, str(run[0].path)))
+            self._spelled |= not all(map(str.isdecimal, labels))
+            if self._spelled:
+                ids = table.add(labels)
+            else:
+                numbers = [min(int(label[:12]), MAX_ID + 1) for label in labels]
+                ids = table.checked(np.array(numbers, np.int32), str(run[0].path))
+            return run, replace(graphs, word=np.append(ids, 0)[graphs.word])
+
+        def sort(job: tuple[list[Record], Graphs]) -> Lattices:
+            run, graphs = job
+            utts, weights = [r.utt for r in run], standard_weights(graphs.scores, KALDI_LM_SCALE)
+            return Lattices.of(utts, graphs, table.words, weights, str(run[0].path))
+
+        batches = runs(records, attrgetter("arcs"), attrgetter("kind", "path"))
+        return imap(sort, map(in_table, imap(self._parse, batches)))  # words are added in order
+
+    def _parse(self, run: list[Record]) -> _Parsed:
+        if run[0].kind != TEXT:
+            return run, *kaldi_binary.parse(run, self.frame), None
         try:
-            self.binary = data.startswith(MAGIC[:1], at)
-            read = self._binary if self.binary else self._text
-            graph, compact, at = read(data, at, path, where)
-            utt = key.decode()
-        except UnicodeDecodeError:
-            raise InputError(f"{where} is not UTF-8 text. Convert it with iconv.") from None
-        self.compact &= compact
-        weights = standard_weights(graph.scores, KALDI_LM_SCALE)
-        return Lattices.of(utt, graph, self.table.words, weights, where), at
-
-    def _binary(self, data: bytes, at: int, path: Path, where: str) -> tuple[Graph, bool, int]:
-        graph, compact, at = kaldi_binary.parse(data, at, self.frame, where)
-        return replace(graph, word=self.table.checked(graph.word, where)), compact, at
-
-    def _text(self, data: bytes, at: int, path: Path, where: str) -> tuple[Graph, bool, int]:
-        self._line, self._counted = self._line + data.count(10, self._counted, at), at
-        start = _END_OF_KEY.match(data, at)
-        if not start and at < len(data):
-            raise InputError(
-                f"{path}:{self._line}: expected an utterance id with no spaces, alone on its line, "
-                "as a Kaldi lattice begins. docs/formats.md lists the formats that lmkit reads."
-            )
-        end = _BLANK_LINE.search(data, at)
-        if not end:
-            raise InputError(
-                f"{where} is cut off: no empty line ends it. "
-                "Copy the archive again or, if it is whole, add that line."
-            )
-        check_size(end.start() - at, where)
-        fields = Fields.of(data[at : end.start()], self._line)
-        graph, compact, labels = kaldi_text.parse(fields, self.frame, path)
-        self._spelled |= not all(map(str.isdecimal, labels))
-        if self._spelled:
-            ids = self.table.add(labels)
-        else:
-            numbers = np.array([min(int(label[:12]), MAX_ID + 1) for label in labels], np.int32)
-            ids = self.table.checked(numbers, where)
-        return replace(graph, word=np.append(ids, 0)[graph.word]), compact, end.end()
+            return run, *kaldi_text.parse(run, self.frame)
+        except UnicodeDecodeError as error:
+            word = error.object[error.start :].partition(b"\n")[0]
+            raise not_utf8(next(own for own in run if word in own.content.tobytes())) from None
 
 
 def _read_count(path: Path) -> int:

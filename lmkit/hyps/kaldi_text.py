@@ -1,108 +1,150 @@
-"""One Kaldi lattice in text form, with word ids or words."""
+"""Kaldi lattices in text form, with word ids or words."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from lmkit.arrays import Bytes, Floats, Ints, Ragged, offsets_of
-from lmkit.compiled import kernel
+from lmkit.arrays import Bools, Bytes, Floats, Ints, Ragged, offsets_of, owners
+from lmkit.compiled import inline, kernel
 from lmkit.errors import InputError
+from lmkit.files import count_lines
 from lmkit.hyps.features import ACOUSTIC, GRAPH, Scores
-from lmkit.hyps.lattice import Graph
-from lmkit.hyps.search import FINAL
+from lmkit.hyps.kaldi_records import TEXT, Arcs, Record, Unfinished
+from lmkit.hyps.lattice import Graphs, named
+from lmkit.hyps.search import FINAL, NOWHERE
 from lmkit.hyps.timing import Timing
-from lmkit.text.digits import numbers, put_real, put_whole
+from lmkit.scorers import END
+from lmkit.text.digits import number, put_real, put_whole
 from lmkit.text.lexicon import intern
-from lmkit.text.spans import Fields
+from lmkit.text.spans import Fields, find_byte
 
 _TAB, _COMMA, _JOINER = b"\t,_"
+_END_OF_KEY = re.compile(rb"[ \t\r]*(\n|\Z)")
+_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
 
 
-def parse(fields: Fields, frame: float, path: object) -> tuple[Graph, bool, list[str]]:
-    """The lattice, whether it is compact, and the labels that its `word` indexes."""
-    data, first, sizes = fields.data, fields.offsets[:-1], np.diff(fields.offsets)
-    commas, cost_spans, ids, id_counts = _weights(data, fields.at(first + sizes - 1), sizes)
-    columns = sizes - (commas > 0)
-    is_arc, is_plain = columns > 2, (columns == 4) & (commas < 2)
-    costs = np.where(commas[:, None] > 0, numbers(data, cost_spans).reshape(-1, 2), 0.0)
-    ends = np.zeros((3, len(first)))  # source, destination, transition id
-    for column, present in enumerate((columns > 0, is_arc, is_plain)):
-        ends[column, present] = numbers(data, fields.at(first[present] + column))
-    good = np.isin(columns, (1, 3, 4)) & (commas < 3) & ~np.isnan(costs).any(axis=1)
-    good &= ((ends >= 0) & (ends < 2**31) & (ends == ends.round())).all(axis=0)
-    finals = np.flatnonzero(~is_arc)
-    good[np.delete(finals, np.unique(ends[0, finals], return_index=True)[1])] = False
+def scan(data: bytes, at: int, path: Path, utt: str, line: int) -> tuple[Record, int]:
+    """The lattice whose key ends at `at`, and where it ends."""
+    if not _END_OF_KEY.match(data, at):
+        raise InputError(
+            f"{path}:{line}: expected an utterance id with no spaces, alone on its line, "
+            "as a Kaldi lattice begins. docs/formats.md lists the formats that lmkit reads."
+        )
+    if not (end := _BLANK_LINE.search(data, at)):
+        raise Unfinished(
+            f"{named(path, utt)} is cut off: no empty line ends it. "
+            "Copy the archive again or, if it is whole, add that line."
+        )
+    content = memoryview(data)[at : end.end()]
+    return Record(path, utt, line, TEXT, content, count_lines(content)), end.end()
+
+
+def parse(records: Sequence[Record], frame: float) -> tuple[Graphs, bool, list[str]]:
+    """The lattices, whether they are compact, and the labels that their `word` indexes, or -1."""
+    fields = Fields.of(b"".join(record.content for record in records), 0)
+    lines = offsets_of([record.arcs for record in records])
+    offsets = np.searchsorted(fields.numbers, lines)
+    good, plain, (src, dst, label, frames), (graph, acoustic), ids = _arcs(
+        fields.data, fields.spans, fields.offsets
+    )
+    owner, finals = owners(offsets), np.flatnonzero(dst == FINAL)
+    states = (owner[finals].astype(np.int64) << 32) + src[finals]
+    good[np.delete(finals, np.unique(states, return_index=True)[1])] = False
     if not good.all():
         bad = int(good.argmin())
+        record, line = records[owner[bad]], fields.numbers[bad] - lines[owner[bad]]
         raise InputError(
-            f"{path}:{fields.numbers[bad]}: expected an arc or a new final state of a Kaldi "
+            f"{record.path}:{record.line + line}: expected an arc or a new final state of a Kaldi "
             f"lattice, found '{fields.line(bad)[:80]}'. An empty line must end each lattice."
         )
-    word = np.zeros(len(first), np.int32)
-    word[is_arc], labels = intern(data, fields.at((first + columns - 1)[is_arc]))
-    src, dst = np.unique(ends[:2], return_inverse=True)[1].reshape(2, -1)
-    if is_plain.any():
-        ids, id_counts = ends[2, ends[2] > 0].astype(np.int32), (ends[2] > 0).astype(np.int64)
-    dst = np.where(is_arc, dst, FINAL)
-    keep = np.flatnonzero(costs[:, 0] != np.inf)
-    scores: Scores = {GRAPH: -costs[keep, 0], ACOUSTIC: -costs[keep, 1]}
-    timing = Timing.of_transitions(Ragged(ids, offsets_of(id_counts)).take(keep), frame)
-    graph = Graph(src[0] if len(src) else -1, src[keep], dst[keep], word[keep], scores, timing)
-    return graph, not is_plain.any(), labels
+    word = np.full(len(src), -1, np.int32)
+    word[dst != FINAL], labels = intern(fields.data, fields.at(label[dst != FINAL]))
+    start = np.where(np.diff(offsets), np.append(src, -1)[offsets[:-1]], -1)
+    scores: Scores = {GRAPH: -graph, ACOUSTIC: -acoustic}
+    src = np.where(graph == np.inf, NOWHERE, src)
+    timing = Timing.of_transitions(Ragged(ids, offsets_of(frames)), frame)
+    return Graphs(start, offsets, src, dst, word, scores, timing), not plain, labels
 
 
-def serialize(graph: Graph, compact: bool) -> bytes:
-    """`graph` is sorted by source state; unless `compact`, it has at most one id an arc."""
-    ids = graph.timing.transitions
-    assert ids is not None
-    costs = (0 - np.column_stack([graph.scores[GRAPH], graph.scores[ACOUSTIC]])).astype(np.float32)
-    arcs = np.column_stack([graph.src, graph.dst, graph.word]).astype(np.int32)
-    return _lines(arcs, np.nan_to_num(costs), ids.values, ids.offsets, compact).tobytes()
+def serialize(arcs: Arcs, first: int, end: int, compact: bool) -> bytes:
+    """The lattice of the states `first .. end`. Unless `compact`, an arc has at most one id."""
+    return _lines(first, end, compact, *arcs).tobytes()
 
 
 @kernel
-def _lines(arcs: Ints, costs: Floats, ids: Ints, offsets: Ints, compact: bool) -> Bytes:
+def _lines(
+    first: int, end: int, compact: bool,
+    offsets: Ints, dst: Ints, word: Ints, costs: Floats, id_spans: Ints, ids: Ints,
+) -> Bytes:  # fmt: skip
     """Each number is written with the character that follows it."""
-    out, at = np.full(2 + 100 * len(arcs) + 12 * len(ids), ord("\n"), np.uint8), 1
-    for arc in range(len(arcs)):
-        lo, hi = offsets[arc], offsets[arc + 1]
-        at = put_whole(out, at, arcs[arc, 0], _TAB)
-        if arcs[arc, 1] != FINAL:
-            at = put_whole(out, at, arcs[arc, 1], _TAB)
-            if not compact:
-                at = put_whole(out, at, ids[lo] if hi > lo else 0, _TAB)
-            at = put_whole(out, at, arcs[arc, 2], _TAB)
-        at = put_real(out, put_real(out, at, costs[arc, 0], _COMMA), costs[arc, 1], _COMMA)
-        if compact:
-            for i in range(lo, hi):
-                at = put_whole(out, at, ids[i], _JOINER)
-            at += hi == lo  # the comma stays
-        out[at - 1] = ord("\n")
+    size = 2
+    for arc in range(offsets[first], offsets[end]):
+        size += 100 + 12 * (id_spans[arc, 1] - id_spans[arc, 0])
+    out, at = np.empty(size, np.uint8), 1
+    for state in range(first, end):
+        for arc in range(offsets[state], offsets[state + 1]):
+            lo, hi = id_spans[arc, 0], id_spans[arc, 1]
+            at = put_whole(out, at, state - first, _TAB)
+            if word[arc] != END:
+                at = put_whole(out, at, dst[arc] - first, _TAB)
+                if not compact:
+                    at = put_whole(out, at, ids[lo] if hi > lo else 0, _TAB)
+                at = put_whole(out, at, word[arc], _TAB)
+            at = put_real(out, put_real(out, at, costs[arc, 0], _COMMA), costs[arc, 1], _COMMA)
+            if compact:
+                for i in range(lo, hi):
+                    at = put_whole(out, at, ids[i], _JOINER)
+                at += hi == lo  # the comma stays
+            out[at - 1] = ord("\n")
+    out[0] = out[at] = ord("\n")
     return out[: at + 1]
 
 
-@kernel
-def _weights(data: Bytes, spans: Ints, sizes: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """Take apart each line's last field, if it is `graph,acoustic[,id_id_...]`.
+@inline
+def _whole(data: Bytes, spans: Ints, field: int) -> int:
+    """-2 if it is no state or transition id."""
+    value = number(data, spans[field, 0], spans[field, 1])
+    return int(value) if 0 <= value < 2**31 and value == int(value) else -2
 
-    Returns its commas (3 for bad ids), the spans of its two costs, the ids, and their number.
+
+@kernel
+def _arcs(data: Bytes, spans: Ints, offsets: Ints) -> tuple[Bools, bool, Ints, Floats, Ints]:
+    """Lines are `source [destination [id] word] [graph,acoustic[,id_id_...]]`.
+
+    Returns which are so; whether any has the lone id; by line, its source, its destination, its
+    word's field and its number of ids; its two costs; and the ids.
     """
-    commas, costs = np.zeros(len(spans), np.int64), np.zeros((2 * len(spans), 2), np.int32)
-    ids, counts, n = np.zeros(len(data) // 2 + 1, np.int32), np.zeros(len(spans), np.int64), 0
-    for line in range(len(spans)):
-        at, end = spans[line, 0], spans[line, 1]
-        if sizes[line] in (1, 3):  # a state or a word
-            continue
-        for cost in range(2 * line, 2 * line + 2):
-            costs[cost, 0] = at
-            while at < end and data[at] != ord(","):
-                at += 1
-            costs[cost, 1] = at
-            commas[line] += at < end
-            at += 1
-        for i in range(at, end):
-            if ord("0") <= data[i] <= ord("9"):
-                ids[n] = 10 * ids[n] + (data[i] - ord("0"))
-                if i + 1 == end or data[i + 1] == ord("_"):
-                    n, counts[line] = n + 1, counts[line] + 1
-            elif data[i] != ord("_"):
-                commas[line] = 3
-    return commas, costs, ids[:n], counts
+    size, plain, used = len(offsets) - 1, False, 0
+    good, cells, costs = np.ones(size, np.bool_), np.empty((4, size), np.int32), np.zeros((2, size))
+    ids = np.empty(len(data) // 2 + 1, np.int32)
+    for line in range(size):
+        first, columns, before = offsets[line], offsets[line + 1] - offsets[line], used
+        at, end = spans[first + columns - 1, 0], spans[first + columns - 1, 1]
+        comma = second = end if columns in (1, 3) else find_byte(data, at, end, _COMMA)
+        if comma < end:
+            columns, second = columns - 1, find_byte(data, comma + 1, end, _COMMA)
+            costs[0, line], costs[1, line] = (
+                number(data, at, comma),
+                number(data, comma + 1, second),
+            )
+        value, fine = 0, columns in (1, 3, 4)
+        for i in range(second + 1, end):
+            byte = data[np.uint64(i)]
+            if ord("0") <= byte <= ord("9"):
+                value = 10 * value + (byte - ord("0"))
+                if i + 1 == end or data[np.uint64(i + 1)] == _JOINER:
+                    ids[np.uint64(used)], used, value = value, used + 1, 0
+            else:
+                fine &= byte == _JOINER
+        if columns == 4 and second == end:
+            ids[used], plain = _whole(data, spans, first + 2), True
+            fine, used = ids[used] >= 0, used + (ids[used] > 0)
+        src, dst = _whole(data, spans, first), FINAL
+        dst = _whole(data, spans, first + 1) if columns > 2 else dst
+        cells[0, line], cells[1, line] = src, dst
+        cells[2, line], cells[3, line] = first + columns - 1, used - before
+        fine &= not (np.isnan(costs[0, line]) or np.isnan(costs[1, line]))
+        good[line] = fine and min(src, dst) >= FINAL
+    return good, plain, cells, costs, ids[:used]

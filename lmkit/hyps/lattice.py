@@ -1,8 +1,9 @@
 """Word lattices, several to an object, in flat arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, groupby
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,46 +18,47 @@ from lmkit.hyps.words import EPSILON
 from lmkit.scorers import END
 from lmkit.text.sentences import Sentences
 
+T = TypeVar("T")
+
 BATCH_ARCS = 50_000
 
 
 @dataclass(frozen=True)
-class Graph:
-    """One lattice as a file lists it. A final weight is an arc to `FINAL`."""
+class Graphs:
+    """Lattices as a file lists them, each with its own numbers for states.
 
-    start: int  # -1 if there are no states
+    A final weight is an arc to `FINAL`, and an impossible arc comes from `NOWHERE`.
+    """
+
+    start: Ints  # by lattice; -1 if it has no states
+    offsets: Ints  # by lattice, and one more: its first arc
     src: Ints
     dst: Ints
     word: Ints
     scores: Scores
     timing: Timing
 
-    def with_one_id_an_arc(self) -> "Graph":
-        """As a plain Kaldi lattice has it: an arc's word and scores are on its first link."""
-        return self._chained(Ragged(self.word, np.arange(len(self.word) + 1)), by_id=True)
+    @classmethod
+    def one(cls, start: int, src: Ints, *rest: Any) -> "Graphs":
+        return cls(np.array([start]), np.array([0, len(src)]), src, *rest)
 
-    def with_words(self, words: Ragged) -> "Graph":
-        """Given any number of words for each arc, and one id at most."""
-        return self._chained(words, by_id=False)
+    def states(self) -> tuple[int, Ints, Ints, Ints]:
+        """A bound on their numbers, then `start`, `src` and `dst`, without any wide gaps."""
+        states = np.concatenate([[FINAL], self.start, self.src, self.dst], dtype=np.int32)
+        if states.max() > len(states):
+            states = np.unique(states, return_inverse=True)[1].astype(np.int32) - 1
+        start, src, dst = np.split(states[1:], np.cumsum([len(self.start), len(self.src)]))
+        return int(states.max()) + 1, start, src, dst
 
-    def _chained(self, words: Ragged, by_id: bool) -> "Graph":
-        """Each arc as a chain, with a link for each of its ids, or else for each of its words."""
-        ids = self.timing.transitions
-        assert ids is not None
-        chains = offsets_of(np.maximum((ids if by_id else words).lengths + (self.dst == FINAL), 1))
-        arc = owners(chains)
-        step = np.arange(len(arc)) - chains[arc]
-        last = max(self.src.max(initial=0), self.dst.max(initial=0))
-        inner = last + np.cumsum(step > 0)  # the new state that a link leaves
-        src, dst = np.where(step > 0, inner, self.src[arc]), inner + 1
-        dst[chains[1:] - 1] = self.dst
-        word = np.zeros(len(arc), np.int32)
-        word[step < words.lengths[arc]] = words.values
-        order = np.argsort(src, kind="stable")
-        linked = Ragged(ids.values, offsets_of((step < ids.lengths[arc]).view(np.int8))).take(order)
-        scores = {name: (values[arc] * (step == 0))[order] for name, values in self.scores.items()}
-        timing = Timing.of_transitions(linked)
-        return Graph(self.start, src[order], dst[order], word[order], scores, timing)
+    def with_blank_end(self) -> "Graphs":
+        """With one more arc, of no lattice: a final weight of nothing."""
+        return replace(
+            self,
+            dst=np.append(self.dst, FINAL),
+            word=np.pad(self.word, (0, 1)),
+            scores={name: np.pad(values, (0, 1)) for name, values in self.scores.items()},
+            timing=Timing.join([self.timing, self.timing.blank()]),
+        )
 
 
 @dataclass(frozen=True)
@@ -81,50 +83,51 @@ class Lattices:
 
     @classmethod
     def of(
-        cls, utt: str, graph: Graph, words: Sequence[str], weights: Weights, where: str
+        cls, utts: list[str], graphs: Graphs, words: Sequence[str], weights: Weights, where: str
     ) -> "Lattices":
-        src, dst = graph.src.astype(np.int64), graph.dst.astype(np.int64)
-        size = max(graph.start, src.max(initial=0), dst.max(initial=0)) + 1
-        kept, arcs, targets, acyclic = search.sort_graph(size, max(graph.start, 0), src, dst)
-        if not acyclic:
-            raise InputError(f"{where} has a cycle. Give lattices, not a decoding graph.")
-        if graph.start < 0 or not len(kept):
-            return replace(
-                cls.of(utt, _no_words(graph), words, weights, where), empty=frozenset([utt])
-            )
-        word = np.where(graph.dst == FINAL, END, graph.word).astype(np.int32)[kept]
-        scores = {name: values[kept] for name, values in graph.scores.items()}
-        if not all(abs(values).max() <= MAX_SCORE for values in scores.values()):
+        """`where` is their file, for messages."""
+        size, start, src, dst = graphs.states()
+        kept, starts, arcs, dst, cyclic = search.sort_graphs(size, start, graphs.offsets, src, dst)
+        if cyclic >= 0:
             raise InputError(
-                f"{where} has a score that is not a finite number within {MAX_SCORE:g} of 0. "
-                "Make it again."
+                f"{named(where, utts[cyclic])} has a cycle. Give lattices, not a decoding graph."
             )
+        firsts = arcs[starts[:-1]]
+        if empty := frozenset(compress(utts, kept[firsts] == len(src))):
+            graphs = graphs.with_blank_end()
+        word = np.where(graphs.dst == FINAL, END, graphs.word).astype(np.int32).take(kept)
+        scores = {name: values.take(kept) for name, values in graphs.scores.items()}
+        for values in scores.values():
+            if not (good := abs(values) <= MAX_SCORE).all():
+                utt = utts[np.searchsorted(firsts, good.argmin(), "right") - 1]
+                raise InputError(
+                    f"{named(where, utt)} has a score that is not a finite number within "
+                    f"{MAX_SCORE:g} of 0. Make it again."
+                )
         scores[WORDS] = (word > EPSILON).astype(np.float32)
-        starts = np.array([0, len(arcs) - 1])
-        return cls([utt], words, starts, arcs, targets, word, scores, weights, kept, graph.timing)
+        return cls(
+            utts, words, starts, arcs, dst, word, scores, weights, kept, graphs.timing, empty
+        )
 
     @classmethod
     def of_lists(cls, lists: NBest) -> "Lattices":
         """A separate path for each hypothesis, with its scores and alignment on the last arc."""
-        rows, parts = lists.sentences.rows, []
-        for utt, (lo, hi) in zip(lists.utts, pairwise(lists.offsets)):
-            own = rows.take(np.arange(lo, hi))
-            ends = own.offsets[1:]
-            word = np.insert(own.values, np.repeat(ends, 2), EPSILON)
-            last = ends + 2 * np.arange(1, len(ends) + 1) - 1  # no word, then the final weight
-            src = np.arange(len(word))
-            dst = src + 1
-            src[last[:-1] + 1], dst[last] = 0, FINAL
-            scores: Scores = {name: np.zeros(len(word)) for name in lists.scores}
-            for name, values in scores.items():
-                values[last] = lists.scores[name][lo:hi]
-            ids = lists.alignments.take(np.arange(lo, hi)) if lists.alignments else None
-            lengths = np.zeros(len(word), np.int64)
-            lengths[last] = ids.lengths if ids else 0
-            ids = Ragged(ids.values if ids else word[:0], offsets_of(lengths))
-            graph = Graph(0, src, dst, word, scores, Timing.of_transitions(ids))
-            parts.append(cls.of(utt, graph, lists.sentences.words, lists.weights, utt))
-        return replace(cls.join(parts), job=lists.job)
+        rows = lists.sentences.rows
+        word = np.insert(rows.values, np.repeat(rows.offsets[1:], 2), EPSILON)
+        paths = rows.offsets + 2 * np.arange(len(rows) + 1)  # no word, then the final weight
+        src, last = np.arange(1, len(word) + 1), paths[1:] - 1
+        dst = src + 1
+        src[paths[:-1]], dst[last] = 0, FINAL
+        scores: Scores = {name: np.zeros(len(word)) for name in lists.scores}
+        for name, values in scores.items():
+            values[last] = lists.scores[name]
+        ids, lengths = lists.alignments, np.zeros(len(word), np.int64)
+        lengths[last] = ids.lengths if ids else 0
+        timing = Timing.of_transitions(Ragged(ids.values if ids else word[:0], offsets_of(lengths)))
+        start = np.zeros(len(lists.utts), np.int32)
+        graphs = Graphs(start, paths[lists.offsets], src, dst, word, scores, timing)
+        lattices = cls.of(lists.utts, graphs, lists.sentences.words, lists.weights, "The lists")
+        return replace(lattices, job=lists.job)
 
     @classmethod
     def join(cls, parts: Sequence["Lattices"]) -> "Lattices":
@@ -149,13 +152,13 @@ class Lattices:
         """The number of arcs."""
         return len(self.dst)
 
-    def each(self) -> Iterator["Lattices"]:
-        """The lattices one at a time."""
-        for utt, (first, last) in zip(self.utts, pairwise(self.starts.tolist())):
-            own = slice(self.arcs[first], self.arcs[last])
-            arcs = self.arcs[first : last + 1] - own.start
-            one = self.rewired(np.array([0, last - first]), arcs, self.dst[own] - first, own)
-            yield replace(one, utts=[utt], empty=self.empty & {utt})
+    def between(self, lo: int, hi: int) -> "Lattices":
+        """Those of the utterances `lo .. hi`."""
+        first, end = self.starts[[lo, hi]].tolist()
+        own, utts = slice(self.arcs[first], self.arcs[end]), self.utts[lo:hi]
+        starts, arcs = self.starts[lo : hi + 1] - first, self.arcs[first : end + 1] - own.start
+        some = self.rewired(starts, arcs, self.dst[own] - first, own)
+        return replace(some, utts=utts, empty=self.empty.intersection(utts))
 
     def rewired(self, starts: Ints, arcs: Ints, dst: Ints, copied: Ints | slice) -> "Lattices":
         """Lattices of a new shape, whose arcs are copies of these."""
@@ -198,7 +201,7 @@ class Lattices:
             self.starts, self.arcs, self.dst, self.word, regret, n
         )
         labels = Ragged(self.word[path], paths)
-        sentences = Sentences(self.words, labels.without(np.flatnonzero(labels.values <= EPSILON)))
+        sentences = Sentences(self.words, labels.keeping(labels.values > EPSILON))
         scores = {name: row_sums(values[path], paths) for name, values in self.scores.items()}
         alignments = None
         if aligned:
@@ -207,23 +210,26 @@ class Lattices:
         return NBest(self.utts, lists, sentences, scores, self.weights, alignments, self.job)
 
 
+def named(where: object, utt: str) -> str:
+    return f"{where}: lattice '{utt[:80]}'"
+
+
+def runs(
+    items: Iterable[T], arcs: Callable[[T], int], kind: Callable[[T], object] = lambda _: None
+) -> Iterator[list[T]]:
+    """Neighbours of one kind, as many as fit in `BATCH_ARCS` arcs."""
+    for _, alike in groupby(items, kind):
+        run, size = list[T](), 0
+        for item in alike:
+            if run and size + arcs(item) > BATCH_ARCS:
+                yield run
+                run, size = [], 0
+            run.append(item)
+            size += arcs(item)
+        yield run
+
+
 def batched(lattices: Iterable[Lattices]) -> Iterator[Lattices]:
-    """Join neighbours that share a job and weights into batches of about `BATCH_ARCS` arcs."""
-    run: list[Lattices] = []
-    size = 0
-    for part in lattices:
-        if run and (size > BATCH_ARCS or (part.job, part.weights) != (run[0].job, run[0].weights)):
-            yield Lattices.join(run)
-            run, size = [], 0
-        run.append(part)
-        size += len(part)
-    if run:
-        yield Lattices.join(run)
-
-
-def _no_words(like: Graph) -> Graph:
-    zero = np.zeros(1, np.int32)
-    labels = {name: np.array([""], object) for name in like.timing.labels}
-    transitions = None if like.timing.transitions is None else Ragged.of([[]])
-    scores: Scores = {name: np.zeros(1, np.float32) for name in like.scores}
-    return Graph(0, zero, zero + FINAL, zero, scores, Timing(np.zeros(1), transitions, labels))
+    """Join neighbours that share a job and weights into batches."""
+    for run in runs(lattices, len, lambda part: (part.job, part.weights)):
+        yield Lattices.join(run) if run[1:] else run[0]

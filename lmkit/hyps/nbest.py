@@ -97,10 +97,10 @@ class NBest:
 def in_table(sentences: Sentences, table: WordTable) -> Sentences:
     """The sentences in the table's ids, without any sentence marks."""
     rows = sentences.rows.mapped(table.add(sentences.words))
-    return Sentences(table.words, rows.without(np.flatnonzero(rows.values == EPSILON)))
+    return Sentences(table.words, rows.keeping(rows.values != EPSILON))
 
 
 def of_ids(rows: Ragged, table: WordTable, where: str) -> Sentences:
     """Sentences from a file of the table's ids."""
     rows = Ragged(table.checked(rows.values, where), rows.offsets)
-    return Sentences(table.words, rows.without(np.flatnonzero(rows.values == EPSILON)))
+    return Sentences(table.words, rows.keeping(rows.values != EPSILON))

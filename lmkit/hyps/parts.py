@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lmkit.arrays import offsets_of
 from lmkit.errors import InputError
 from lmkit.files import read_bytes, suffix
 from lmkit.hyps.collection import Batch
-from lmkit.hyps.nbest import NBest
 from lmkit.hyps.openfst import MAGIC
+from lmkit.hyps.storage import Shelf
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import RECORD, SCRATCH
 
 
 @dataclass(frozen=True)
 class Part:
-    """An archive, say. It gives lists in batches, or lattices one at a time."""
+    """An archive, say."""
 
     files: list[Path]
     read: Callable[[WordTable], Iterable[Batch]]
@@ -72,12 +71,11 @@ class Shard:
         """From `start / count` of the part's utterances to `end / count`."""
 
         def read(table: WordTable) -> Iterator[Batch]:
-            batches = list(part.read(table))
-            *firsts, total = offsets_of([len(batch.utts) for batch in batches]).tolist()
-            for first, batch in zip(firsts, batches):
-                lo = max(total * start // self.count - first, 0)
-                hi = min(total * end // self.count - first, len(batch.utts))
-                if lo < hi:
-                    yield batch.between(lo, hi) if isinstance(batch, NBest) else batch
+            batches = Shelf(table, part.read(table))
+            lo, hi = (len(batches.utts) * own // self.count for own in (start, end))
+            for batch in batches:
+                if max(lo, 0) < min(hi, len(batch.utts)):
+                    yield batch.between(max(lo, 0), min(hi, len(batch.utts)))
+                lo, hi = lo - len(batch.utts), hi - len(batch.utts)
 
         return replace(part, read=read)

@@ -12,51 +12,65 @@ from lmkit.arrays import Floats, Ints
 from lmkit.compiled import inline, kernel
 
 FINAL = -1  # as a destination in an unsorted graph
+NOWHERE = FINAL  # as a source there: the arc cannot be taken
 _NO_WORDS = np.uint64(0x9E3779B97F4A7C15)  # where the hash of a word sequence starts
 
 
 @kernel
-def sort_graph(size: int, start: int, src: Ints, dst: Ints) -> tuple[Ints, Ints, Ints, bool]:
-    """Sort a graph of `size` states topologically, dropping whatever lies on no complete path.
+def sort_graphs(
+    size: int, start: Ints, offsets: Ints, src: Ints, dst: Ints
+) -> tuple[Ints, Ints, Ints, Ints, int]:
+    """Sort graphs of up to `size` states topologically, dropping whatever is on no complete path.
 
-    Returns the arcs kept, in their new order; `arcs`; their new `dst`; and whether it is acyclic.
+    Returns the arcs kept, in their new order; `starts`; `arcs`; their new `dst`; and the first
+    graph with a cycle, or -1. A graph that is left with nothing gets the one arc `len(src)`.
     """
-    head, after = np.full(size, -1, np.int64), np.empty(len(src), np.int64)  # each state's arcs
-    for arc in range(len(src) - 1, -1, -1):
-        after[arc], head[src[arc]] = head[src[arc]], arc
-    # Depth first. A state is finished after all that it leads to, and is alive if any of them is.
-    cursor, alive = head.copy(), np.zeros(size + 1, np.bool_)
-    seen = np.zeros(size, np.int8)  # 1 while on the stack, then 2
-    stack, finished = np.empty(size, np.int64), np.empty(size, np.int64)
-    stack[0], seen[start], alive[FINAL], top, count, acyclic = start, 1, True, 0, 0, True
-    while top >= 0:
-        state = stack[top]
-        arc = cursor[state]
-        if arc < 0:
-            finished[count], seen[state] = state, 2
-            count, top = count + alive[state], top - 1
-        elif dst[arc] != FINAL and seen[dst[arc]] == 0:
-            top += 1
-            stack[top], seen[dst[arc]] = dst[arc], 1
-        else:
-            acyclic &= dst[arc] == FINAL or seen[dst[arc]] == 2
-            alive[state] |= alive[dst[arc]]
-            cursor[state] = after[arc]
-    number = np.full(size + 1, count, np.int32)
-    for i in range(count):
-        number[finished[count - 1 - i]] = i
-    kept, targets = np.empty(len(src), np.int32), np.empty(len(src), np.int32)
-    arcs, n = np.zeros(count + 2, np.int64), 0
-    for i in range(count):
-        arc = head[finished[count - 1 - i]]
-        while arc >= 0:
-            if alive[dst[arc]]:
-                kept[n], targets[n] = arc, number[dst[arc]]
-                n += 1
-            arc = after[arc]
-        arcs[i + 1] = n
-    arcs[count + 1] = n
-    return kept[:n], arcs, targets[:n], acyclic
+    head, cursor, stack, finished, number = np.empty((5, size + 1), np.int32)  # last comes FINAL
+    after = np.empty(len(src), np.int32)  # with `head`, a list of each state's arcs
+    alive, seen = np.empty(size + 1, np.bool_), np.empty(size + 1, np.int8)
+    kept, targets = np.empty((2, len(src) + len(start)), np.int32)
+    starts, arcs = np.zeros(len(start) + 1, np.int64), np.zeros(len(kept) + len(offsets), np.int64)
+    n = 0
+    for graph, first in enumerate(start):
+        for arc in range(offsets[graph], offsets[graph + 1]):
+            head[src[arc]] = head[dst[arc]] = -1
+            seen[dst[arc]] = alive[dst[arc]] = False
+        head[first], alive[first], alive[FINAL] = -1, False, True
+        for arc in range(offsets[graph + 1] - 1, offsets[graph] - 1, -1):
+            after[arc], head[src[arc]] = head[src[arc]], arc
+        # Depth first. A state is seen once on the way in, and again when all that it leads to is.
+        stack[0], cursor[first], seen[first], seen[FINAL] = first, head[first], 1, 2
+        top, count = 0 if first >= 0 else -1, 0
+        while top >= 0:
+            state = stack[top]
+            arc = cursor[state]
+            if arc < 0:
+                finished[count], seen[state] = state, 2
+                count, top = count + alive[state], top - 1
+            elif seen[dst[arc]] == 0:
+                top += 1
+                stack[top], cursor[dst[arc]], seen[dst[arc]] = dst[arc], head[dst[arc]], 1
+            elif seen[dst[arc]] == 1:
+                return kept, starts, arcs, targets, graph
+            else:
+                alive[state] |= alive[dst[arc]]
+                cursor[state] = after[arc]
+        number[FINAL] = final = starts[graph] + max(count, 1)
+        for i in range(count):
+            number[finished[i]] = final - 1 - i
+        for i in range(count - 1, -1, -1):
+            arc = head[finished[i]]
+            while arc >= 0:
+                if alive[dst[arc]]:
+                    kept[n], targets[n] = arc, number[dst[arc]]
+                    n += 1
+                arc = after[arc]
+            arcs[final - i] = n
+        if count == 0:
+            kept[n], targets[n] = len(src), final
+            n += 1
+        arcs[final], arcs[final + 1], starts[graph + 1] = n, n, final + 1
+    return kept[:n], starts, arcs[: starts[-1] + 1].copy(), targets[:n], -1
 
 
 @kernel

@@ -15,14 +15,14 @@ from lmkit.errors import InputError
 from lmkit.files import bare, read_text, suffix
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import ACOUSTIC, GRAPH, LM, MAX_SCORE, WORDS, Scores
-from lmkit.hyps.lattice import Graph, Lattices
+from lmkit.hyps.lattice import Graphs, Lattices
 from lmkit.hyps.parts import Part, files_under, text_start
 from lmkit.hyps.search import FINAL
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import EPSILON, WordTable
 from lmkit.text.digits import numbers
 from lmkit.text.lexicon import intern
-from lmkit.text.spans import Fields
+from lmkit.text.spans import Fields, find_byte
 
 MAX_SECONDS = 36_000  # of a link
 SUFFIXES = (".slf", ".lat", ".htk")
@@ -90,10 +90,10 @@ def read_lattice(path: Path, table: WordTable) -> Lattices:
     scores[GRAPH] += weights[WORDS] * filler
     name = _unescape(path, "".join(file.strings(header, "U UTTERANCE")))
     utt = (Path(name).stem if _FEATURE_FILE.search(name) else name) or bare(path).stem
-    graph = Graph(
+    graph = Graphs.one(
         start if nodes.any() else -1, src, dst, word, scores, Timing(seconds, None, labels)
     )
-    return Lattices.of("_".join(utt.split()), graph, table.words, weights, str(path))
+    return Lattices.of(["_".join(utt.split())], graph, table.words, weights, str(path))
 
 
 class _File:
@@ -110,8 +110,8 @@ class _File:
         line = owners(fields.offsets)
         self._line, spans = line[~comment[line]], fields.spans[~comment[line]]
         equals = _find_equals(fields.data, spans)
-        if (equals < 0).any():
-            self.fail(self._line[equals.argmin()], "expected fields of the form name=value")
+        if (bad := equals == spans[:, 1]).any():
+            self.fail(self._line[bad.argmax()], "expected fields of the form name=value")
         self._name, self._names = intern(fields.data, np.column_stack([spans[:, 0], equals]))
         self._values = np.column_stack([equals + 1, spans[:, 1]])
 
@@ -226,10 +226,7 @@ def _unescape(path: Path, value: str) -> str:
 
 @kernel
 def _find_equals(data: Bytes, spans: Ints) -> Ints:
-    found = np.full(len(spans), -1, np.int32)
+    found = np.empty(len(spans), np.int32)
     for i in range(len(spans)):
-        for at in range(spans[i, 0], spans[i, 1]):
-            if data[at] == ord("="):
-                found[i] = at
-                break
+        found[i] = find_byte(data, spans[i, 0], spans[i, 1], ord("="))
     return found

@@ -17,7 +17,7 @@ from lmkit.outputs import write_lines
 
 
 def write(hyps: Hypotheses, directory: Path) -> None:
-    for lattice in (one for batch in hyps.lattices() for one in batch.each()):
+    for lattice in (b.between(i, i + 1) for b in hyps.lattices() for i in range(len(b.utts))):
         name = re.sub(
             r"^\.|[/%]", lambda m: quote(m[0], safe="").replace(".", "%2E"), lattice.utts[0]
         )

@@ -24,20 +24,19 @@ from lmkit.hyps.words import WordTable
 from lmkit.scorers import END
 from lmkit.text.sentences import Sentences
 
-HELD_ARCS = 500_000
+HELD_BYTES = 100 << 20
 _CLASSES = {kind.__name__: kind for kind in (Lattices, NBest, Ragged, Sentences, Timing)}
 _LAYOUT = "layout"  # JSON, in which each value is a pair of its kind and its content
 
 
 class Shelf(Sequence[Batch]):
-    """Batches of lattices. Past the first few they wait in a temporary file, which has no name."""
+    """Batches. Past the first few they wait in a temporary file, which has no name."""
 
-    def __init__(self, batches: Iterable[Batch], table: WordTable) -> None:
-        self._table, self._items = table, list[Batch | tuple[Any, int, int]]()
-        arcs = 0
+    def __init__(self, table: WordTable, batches: Iterable[Batch] = ()) -> None:
+        self.utts: list[str] = []
+        self._table, self._items, self._bytes = table, list[Batch | tuple[Any, Any]](), 0
         for batch in batches:
-            arcs += len(batch)
-            self._items.append(batch if arcs <= HELD_ARCS else self._store(batch))
+            self.append(batch)
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -45,18 +44,34 @@ class Shelf(Sequence[Batch]):
         weakref.finalize(self, file.close)
         return file
 
-    def _store(self, batch: Batch) -> tuple[Any, int, int]:
+    def append(self, batch: Batch) -> None:
         arrays: dict[str, np.ndarray] = {}
-        layout, start = _pack(batch, arrays, self._table), self._file.tell()
+        layout = _pack(batch, arrays, self._table)
+        self.utts += batch.utts
+        self._bytes += sum(array.nbytes for array in arrays.values())
+        if self._bytes <= HELD_BYTES:
+            self._items.append(batch)
+        else:
+            self._items.append((layout, {name: self._put(own) for name, own in arrays.items()}))
+
+    def _put(self, array: np.ndarray) -> tuple[int, Any, Any]:
         try:
-            size = self._file.write(safetensors.numpy.save(arrays))
+            start = self._file.tell()
+            self._file.write(array.data)
             self._file.flush()
         except OSError as error:
             raise InputError(
-                f"{tempfile.gettempdir()}: no room for lattices ({error.strerror}). "
+                f"{tempfile.gettempdir()}: no room for hypotheses ({error.strerror}). "
                 "Free some space, or set TMPDIR to another disk."
             ) from None
-        return layout, size, start
+        return start, array.shape, array.dtype
+
+    def _get(self, start: int, shape: Any, dtype: Any) -> np.ndarray:
+        array = np.empty(shape, dtype)
+        rest = array.reshape(-1).view(np.uint8)
+        while size := os.preadv(self._file.fileno(), [rest], start):  # at most 2 GB at a time
+            rest, start = rest[size:], start + size
+        return array
 
     def __len__(self) -> int:
         return len(self._items)
@@ -66,8 +81,8 @@ class Shelf(Sequence[Batch]):
             return [self[i] for i in range(len(self))[index]]
         if not isinstance(item := self._items[index], tuple):
             return item
-        arrays = safetensors.numpy.load(os.pread(self._file.fileno(), *item[1:]))
-        return _unpack(item[0], arrays.__getitem__, self._table)
+        layout, places = item
+        return _unpack(layout, lambda name: self._get(*places[name]), self._table)
 
 
 def save(hyps: Hypotheses, path: Path) -> None:
@@ -81,7 +96,8 @@ def save(hyps: Hypotheses, path: Path) -> None:
 
 def joined(paths: Sequence[Path]) -> Hypotheses:
     """The saved sets end to end, which must come from one input."""
-    table, batches = WordTable(), []
+    table = WordTable()
+    batches = Shelf(table)
     for path in paths:
         try:
             with safe_open(path, "numpy") as file:
@@ -92,8 +108,10 @@ def joined(paths: Sequence[Path]) -> Hypotheses:
         words, listed = layout["words"], layout["listed"]  # each job numbered the rest as it went
         table.words += words[len(table.words) : listed]
         ids = np.concatenate([np.arange(listed), table.add(words[listed:]), [END]], dtype=np.int32)
-        batches += [_renumbered(batch, ids) for batch in own]
-    return Hypotheses(Path(layout["path"]), layout["format"], batches, table, layout["jobs"])
+        for batch in own:
+            batches.append(_renumbered(batch, ids))
+    origin, form = Path(layout["path"]), layout["format"]
+    return Hypotheses(origin, form, batches, batches.utts, table, layout["jobs"])
 
 
 def _pack(value: Any, arrays: dict[str, np.ndarray], table: WordTable) -> tuple[str, Any]:

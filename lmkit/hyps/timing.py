@@ -29,6 +29,11 @@ class Timing:
         seconds = np.concatenate([part.seconds for part in parts])
         return cls(seconds, Ragged.join(ids) if ids else None, labels)
 
+    def blank(self) -> "Timing":
+        """Of this kind, for one arc that takes no time."""
+        labels = {name: np.array([""], object) for name in self.labels}
+        return Timing(np.zeros(1), None if self.transitions is None else Ragged.of([[]]), labels)
+
     def alignments(self, arcs: Ints) -> Ragged:
         """The arcs' transition ids. Where only times are known, each frame has the id 1."""
         if self.transitions is not None:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -112,10 +113,10 @@ def _first_pass(scores: Scores) -> Weights:
 
 def write(hyps: Hypotheses, path: Path) -> None:
     names = [name for name in hyps.batches[0].scores if name not in (WORDS, TOTAL)]
-    lines = ["\t".join(["utt", "text", *names, TOTAL])]
-    for lists in hyps.lists():
+
+    def lines(lists: NBest) -> Iterator[str]:
         columns = [*(lists.scores[name] for name in names), weighted(lists.scores, lists.weights)]
-        lines += map(
+        return map(
             "\t".join,
             zip(
                 (_as_text(lists.utts[utt]) for utt in owners(lists.offsets).tolist()),
@@ -123,7 +124,9 @@ def write(hyps: Hypotheses, path: Path) -> None:
                 *(map("{:.9g}".format, column.tolist()) for column in columns),
             ),
         )
-    write_lines(path, lines)
+
+    header = "\t".join(["utt", "text", *names, TOTAL])
+    write_lines(path, chain([header], chain.from_iterable(map(lines, hyps.lists()))))
 
 
 def _cells(line: str) -> list[str]:

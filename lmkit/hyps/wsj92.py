@@ -19,7 +19,7 @@ from lmkit.hyps.features import ACOUSTIC, LM, Scores, standard_weights, weighted
 from lmkit.hyps.nbest import NBest, in_table
 from lmkit.hyps.parts import Part
 from lmkit.hyps.words import WordTable
-from lmkit.outputs import write_lines
+from lmkit.outputs import append_lines
 from lmkit.text.lexicon import intern
 from lmkit.text.sentences import Sentences
 from lmkit.text.spans import Fields
@@ -60,12 +60,11 @@ def _read(sent: Path, costs: dict[str, Path], table: WordTable) -> Iterator[Batc
 
 def write(hyps: Hypotheses, directory: Path) -> None:
     """The two costs sum to the one by which the lists are ranked."""
-    lines: dict[str, list[str]] = {".sent": [], **{end: [] for end in _SCORES.values()}}
     for lists in hyps.lists():
         keys, acoustic = ranked_keys(lists), lists.weights.get(ACOUSTIC, 0) * lists.scores[ACOUSTIC]
-        lines[".sent"] += (" ".join([k, *w]) for k, w in zip(keys, lists.sentences.tolist()))
+        lines = (" ".join([key, *words]) for key, words in zip(keys, lists.sentences.tolist()))
+        append_lines(directory / f"{_STEM}.sent", lines)
         rest = weighted(lists.scores, lists.weights) - acoustic
         for end, scores in zip(_SCORES.values(), (acoustic, rest)):
-            lines[end] += (f"{key} {0 - x:.9g}" for key, x in zip(keys, scores.tolist()))
-    for end, content in lines.items():
-        write_lines(directory / (_STEM + end), content)
+            lines = (f"{key} {0 - x:.9g}" for key, x in zip(keys, scores.tolist()))
+            append_lines(directory / (_STEM + end), lines)

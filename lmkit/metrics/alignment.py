@@ -3,13 +3,12 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
 
 from lmkit.files import PathLike, bare
 from lmkit.outputs import write_lines
-
-_OPS = {"equal": "C", "substitute": "S", "delete": "D", "insert": "I"}
 
 
 class Alignment(NamedTuple):
@@ -34,27 +33,19 @@ class Alignment(NamedTuple):
             yield f"{utt} {label} {' '.join(cells)}".rstrip(" ")
 
 
-def align(refs: Sequence[Sequence[str]], hyps: Sequence[Sequence[str]]) -> list[Alignment]:
-    """Align each pair at the least edit distance."""
-    import jiwer  # slow to import, and NIST scoring does without it
-
-    # jiwer would split strings by rules of its own, so it is handed the tokens as a transform.
-    given: list[Any] = [lambda _: refs, lambda _: hyps]
-    found = jiwer.process_words([""] * len(refs), [""] * len(refs), *given)
-    alignments = []
-    for ref, hyp, chunks in zip(refs, hyps, found.alignments):
-        columns = [
-            (_OPS[chunk.type], *pair)
-            for chunk in chunks
-            for pair in zip_longest(
-                ref[chunk.ref_start_idx : chunk.ref_end_idx],
-                hyp[chunk.hyp_start_idx : chunk.hyp_end_idx],
-                fillvalue="",
-            )
-        ]
-        ops, above, below = zip(*columns) if columns else ((), (), ())
-        alignments.append(Alignment("".join(ops), above, below))
-    return alignments
+def align(ref: Sequence[str], hyp: Sequence[str]) -> Alignment:
+    """At the least edit distance."""
+    ops, above, below = ["C"] * len(ref), list(ref), list(hyp)
+    for op, i, j in reversed(Levenshtein.editops(ref, hyp).as_list()):
+        if op == "insert":
+            ops.insert(i, "I")
+            above.insert(i, "")
+        elif op == "delete":
+            ops[i] = "D"
+            below.insert(j, "")
+        else:
+            ops[i] = "S"
+    return Alignment("".join(ops), above, below)
 
 
 def write(path: PathLike, rows: Mapping[str, Alignment]) -> None:

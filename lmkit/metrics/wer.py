@@ -130,7 +130,7 @@ class _Scorer:
             self.refs.check_covered(self.chosen, paired, system)
         hyps = [self.tokens(paired.get(i, [])) for i in self.chosen]
         if not self.nist:
-            return alignment.align(self.truth, hyps) if any(self.truth) else []
+            return list(map(alignment.align, self.truth, hyps))
         from lmkit.metrics.nist import sclite  # numba is slow to import
 
         for i, ref, hyp in zip(self.chosen, self.truth, hyps):
@@ -143,7 +143,7 @@ class _Scorer:
         return sclite.align(self.truth, hyps, lenient=bool(self.rules.preset))
 
     def _plain_tokens(self, words: Sequence[str]) -> Sequence[str]:
-        words = words if self.rules.case_sensitive else [word.lower() for word in words]
+        words = words if self.rules.case_sensitive else list(map(str.lower, words))
         return list("".join(words)) if self.rules.cer else words
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lmkit.errors import InputError
 from lmkit.files import PathLike
-from lmkit.hyps import consensus, storage
+from lmkit.hyps import storage
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import Weights
 from lmkit.hyps.formats import narrowed
@@ -17,11 +17,11 @@ from lmkit.metrics.references import read_references
 from lmkit.models import load
 from lmkit.outputs import write_lines
 from lmkit.progress import progress
-from lmkit.rescore import shards
+from lmkit.rescore import sausages, shards
 from lmkit.rescore.checks import check_like, check_models, check_weights_are_known
 from lmkit.rescore.context import contexts_of, uses_context
 from lmkit.rescore.options import Options
-from lmkit.rescore.results import Rescored, Stopwatch, cost, write_consensus, write_hyps
+from lmkit.rescore.results import Rescored, Stopwatch, cost, write_hyps
 from lmkit.rescore.scoring import Rescorer
 from lmkit.rescore.tuning import Tuner, folds
 from lmkit.rescore.weighting import Weighting, at_lm_scale, folded, normalized, untuned
@@ -43,7 +43,8 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     if output.up_to_date():
         return Rescored.read(out)
 
-    found, names = job.source.read(shard=job.piece, lm_scale=job.lm_scale), list(job.lms)
+    found = job.source.read(shard=job.piece, lm_scale=job.lm_scale, aligned=job.write_hyps)
+    names = list(job.lms)
     output.facts["utterances"] = len(found.utts)
     if not found.batches:  # a shard may get none
         output.cost = cost(0, 0.0)
@@ -61,22 +62,24 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
     rescorer = _with_context(rescorer, job)
 
     watch = Stopwatch()
-    scored: Iterable[Batch] = _scored(rescorer, job, watch)  # lazy: only a tuning set is held whole
+    scored: Iterable[Batch] = _scored(rescorer, job, watch)  # lazy
     by_fold: Folds = []
     curve = None
     tuned_here = bool(job.dev)
     if job.dev and job.dev != job.source:
-        dev = replace(rescorer, hyps=check_like(job.dev.read(), found))
+        dev = replace(rescorer, hyps=check_like(job.dev.read(aligned=False), found))
         check_models(dev)
         dev = _with_context(dev, job)
-        chosen, by_fold, curve = _tune(list(_scored(dev, job, Stopwatch())), job)
+        chosen, by_fold, curve = _tune(
+            storage.Shelf(dev.hyps.table, _scored(dev, job, Stopwatch())), job
+        )
         tuned_here = job.dev.digest() == job.source.digest()
     elif job.dev or job.cross_validate:
-        scored = list(scored)
+        scored = storage.Shelf(found.table, scored)
         chosen, by_fold, curve = _tune(scored, job)
 
     def choose(batch: Batch, weights: Weights) -> dict[str, Any]:
-        return consensus.decode(batch, weights) if job.mbr else batch.nbest(weights, 1).firsts()
+        return sausages.decode(batch, weights) if job.mbr else batch.nbest(weights, 1).firsts()
 
     def decide(batch: Batch) -> tuple[dict[str, Any], Weighting, Batch | None]:
         own = chosen or Weighting(untuned(batch, names, job.word_penalty), "not tuned")
@@ -86,20 +89,25 @@ def rescore(hyps: PathLike, out: PathLike, **options: Any) -> Rescored:
             best |= {u: w for u, w in choose(batch, held_out).items() if u in fold}
         return best, own, folded(batch, own.weights, names) if job.write_hyps else None
 
-    parts, (used, *_), kept = zip(*imap(decide, scored))
-    text = {utt: best for part in parts for utt, best in part.items()}
+    text, kept, used = dict[str, Any](), storage.Shelf(found.table), None
+    for best, own, batch in imap(decide, scored):
+        text |= best
+        used = used or own
+        if batch:
+            kept.append(batch)
+    assert used
     output.cost = cost(len(text), watch.seconds if models else 0.0)
     with output.writing() as directory:
         if job.mbr:
-            text = write_consensus(text, directory)
+            text = sausages.write(text, directory)
         if curve:
             write_lines(directory / "lm_scales.json", [json.dumps(curve)])
         write_transcripts(directory / "text", text)
         used.write(directory, tuned_on_itself=tuned_here, unk_words=rescorer.shares)
         if job.write_hyps and job.piece:
-            storage.save(replace(found, batches=list(kept)), directory / shards.HYPS)
+            storage.save(replace(found, batches=kept), directory / shards.HYPS)
         elif job.write_hyps:
-            write_hyps(replace(found, batches=list(kept)), directory)
+            write_hyps(replace(found, batches=kept), directory)
     shown = ", ".join(f"{name} {weight:.3g}" for name, weight in used.weights.items())
     log.info("Wrote %s: %d utterances. Weights: %s", out, len(text), shown)
     return Rescored(text, used.weights)
@@ -112,7 +120,7 @@ def _check(check: Callable[[Hypotheses], None], hyps: Hypotheses, job: Options) 
     except InputError:
         if not job.piece:
             raise
-        check(job.source.read(lm_scale=job.lm_scale))
+        check(job.source.read(lm_scale=job.lm_scale, aligned=False))
 
 
 def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
@@ -123,7 +131,7 @@ def _with_context(rescorer: Rescorer, job: Options) -> Rescorer:
             "No --lm can use --context carry. Give a pretrained LM, or a forward network that was "
             "trained with batch.context: carry, such as lstm."
         )
-    whole = job.source.read(lm_scale=job.lm_scale) if job.piece else rescorer.hyps
+    whole = job.source.read(lm_scale=job.lm_scale, aligned=False) if job.piece else rescorer.hyps
     return replace(rescorer, contexts=contexts_of(whole, job.places))
 
 
@@ -142,8 +150,10 @@ def _scored(rescorer: Rescorer, job: Options, watch: Stopwatch) -> Iterator[Batc
             yield batch
 
 
-def _tune(batches: list[Batch], job: Options) -> tuple[Weighting, Folds, list[tuple[float, float]]]:
-    utts, names = [utt for batch in batches for utt in batch.utts], list(job.lms)
+def _tune(
+    batches: storage.Shelf, job: Options
+) -> tuple[Weighting, Folds, list[tuple[float, float]]]:
+    utts, names = batches.utts, list(job.lms)
     tuner = Tuner(batches, read_references(job.tune_ref or job.cross_validate or "", utts))
     held_out = [] if job.dev else folds(utts, FOLDS)
     if job.scales:

@@ -14,7 +14,7 @@ from lmkit.hyps.formats import Source, no_hypotheses
 from lmkit.hyps.parts import Shard
 from lmkit.locks import locks_out
 from lmkit.outputs import COST, OutputDir, digest, read_record, write_lines
-from lmkit.rescore import results, weighting
+from lmkit.rescore import results, sausages, weighting
 from lmkit.rescore.results import Rescored
 from lmkit.text.transcripts import check_unique, write_transcripts
 
@@ -54,10 +54,13 @@ def merge(shards: Sequence[PathLike], out: PathLike) -> Rescored:
     with output.writing() as directory:
         write_transcripts(directory / "text", text)
         shutil.copyfile(first / weighting.FILE, directory / weighting.FILE)
-        for name in results.CONSENSUS_FILES:
+        for name in sausages.FILES:
             if all((shard / name).is_file() for shard in parts):
                 lines = (line.decode() for shard in parts for _, line in read_lines(shard / name))
-                write_lines(directory / name, sorted(lines, key=lambda line: line.split(" ")[0]))
+                by_id = (
+                    sorted(lines, key=lambda line: line.split(" ")[0]) if name == "ctm" else lines
+                )
+                write_lines(directory / name, by_id)
         if read_record(first)["source"]["write_hyps"]:
             results.write_hyps(storage.joined([shard / HYPS for shard in parts]), directory)
     log.info("Wrote %s: %d utterances from %d shards", out, len(text), len(ordered))

@@ -8,6 +8,7 @@ from lmkit.arrays import Bytes, Floats, Ints
 from lmkit.compiled import inline, kernel
 
 _DIGITS = 8  # significant ones
+_LARGEST = float(np.finfo(np.float32).max)
 _POWERS = 10.0 ** np.arange(309)
 
 
@@ -16,12 +17,12 @@ def numbers(data: Bytes, spans: Ints) -> Floats:
     """The decimal number in each span; NaN where it holds something else."""
     values = np.empty(len(spans))
     for i in range(len(spans)):
-        values[i] = _number(data, spans[i, 0], spans[i, 1])
+        values[i] = number(data, spans[i, 0], spans[i, 1])
     return values
 
 
 @inline
-def _number(data: Bytes, at: int, end: int) -> float:
+def number(data: Bytes, at: int, end: int) -> float:
     sign = -1.0 if at < end and data[at] == ord("-") else 1.0
     at += at < end and (data[at] == ord("-") or data[at] == ord("+"))
     value, digits, point = 0.0, 0, -1
@@ -63,10 +64,10 @@ def put_whole(out: Bytes, at: int, value: int, then: int) -> int:
     return end + 1
 
 
-@kernel
+@inline
 def put_real(out: Bytes, at: int, value: float, then: int) -> int:
-    """A finite number, in at most 16 bytes."""
-    size = abs(np.float64(value))
+    """In at most 16 bytes. What is too large for single precision becomes its largest."""
+    size = min(abs(np.float64(value)), _LARGEST)
     if size == 0:
         return put_whole(out, at, 0, then)
     out[at] = ord("-")
@@ -83,3 +84,16 @@ def put_real(out: Bytes, at: int, value: float, then: int) -> int:
         out[point] = ord(".")
     out[at - 1] = then if plain else ord("e")
     return at if plain else put_whole(out, at, power, then)
+
+
+@kernel
+def whole_lines(values: Ints, offsets: Ints) -> Bytes:
+    """A line for each row, with a space before each number."""
+    out, at = np.empty(12 * len(values) + len(offsets), np.uint8), 0
+    for row in range(len(offsets) - 1):
+        out[at] = ord(" ")
+        at += 1
+        for i in range(offsets[row], offsets[row + 1]):
+            at = put_whole(out, at, values[i], ord(" "))
+        out[at - 1] = ord("\n")
+    return out[:at]

@@ -175,7 +175,8 @@ def _unmarked(sentences: Sentences, where: str, lines: Ints) -> Sentences:
     marks = [i for i, word in enumerate(words) if word in _MARKS]
     if not marks:
         return sentences
-    at = np.flatnonzero(np.isin(rows.values, marks))
+    is_mark = np.isin(rows.values, marks)
+    at = np.flatnonzero(is_mark)
     row = np.searchsorted(rows.offsets, at, side="right") - 1
     opens = np.isin(rows.values[at], [i for i in marks if words[i].lower() == MARKS[0]])
     misplaced = at != np.where(opens, rows.offsets[row], rows.offsets[row + 1] - 1)
@@ -184,7 +185,7 @@ def _unmarked(sentences: Sentences, where: str, lines: Ints) -> Sentences:
             f"{where}{lines[row[misplaced][0]]}: {words[rows.values[at[misplaced][0]]]} inside "
             "a sentence. Put each sentence on a line of its own."
         )
-    rows = rows.without(at)
+    rows = rows.keeping(~is_mark)
     values = rows.values - np.searchsorted(marks, rows.values).astype(np.int32)
     kept = [word for word in words if word not in _MARKS]
     return Sentences(kept, Ragged(values, rows.offsets), sentences.ids)

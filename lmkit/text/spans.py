@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmkit.arrays import Bytes, Ints
-from lmkit.compiled import kernel
+from lmkit.compiled import inline, kernel
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,14 @@ class Fields:
     def line(self, index: int) -> str:
         start, end = self.spans[self.offsets[index], 0], self.spans[self.offsets[index + 1] - 1, 1]
         return self.data[start:end].tobytes().decode(errors="replace")
+
+
+@inline
+def find_byte(data: Bytes, at: int, end: int, byte: int) -> int:
+    """Where it first is in a span, or else the span's end."""
+    while at < end and data[np.uint64(at)] != byte:
+        at += 1
+    return at
 
 
 @kernel

@@ -20,7 +20,6 @@ import lmkit
 from lmkit.config import read_settings
 from lmkit.files import bare, read_bytes
 from lmkit.hyps.formats import FORMATS, Source
-from lmkit.hyps.kaldi_writer import as_graph
 from lmkit.hyps.words import WordTable
 from lmkit.ngram.carpa import read_carpa
 from lmkit.rescore.grammar import read_grammar
@@ -106,8 +105,7 @@ def test_hypotheses(form, request):
         assert " ".join(w for utt in best for w in (utt, *best[utt])).encode()
         for batch in hyps.lattices():
             assert np.diff(batch.pruned(batch.weights, 5).nbest(batch.weights, 3).offsets).all()
-            for lattice in batch.each():
-                assert len(as_graph(lattice).timing.transitions.values) < 10**7
+            assert len(batch.timing.alignments(batch.origin).values) < 10**7
 
     fuzz(files_in("given"), use)
 

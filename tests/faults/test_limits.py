@@ -113,5 +113,5 @@ def test_the_other_limits_are_named(monkeypatch):
     with pytest.raises(lmkit.InputError, match="too large for the oracle"):
         lmkit.oracle("u.slf", write("ref", "u a\n"), "out")
     monkeypatch.setattr(files, "MAX_TEXT", 9)
-    with pytest.raises(lmkit.InputError, match="bytes of text"):
+    with pytest.raises(lmkit.InputError, match="Split or prune"):
         read("u.slf")

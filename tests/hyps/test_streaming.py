@@ -14,7 +14,7 @@ def test_lattices_read_in_pieces_and_kept_on_disk_are_the_same(form, piece, monk
     whole = lists("hyps")
     monkeypatch.setattr(files, "_BLOCK", piece)
     monkeypatch.setattr(lattice, "BATCH_ARCS", 10)
-    monkeypatch.setattr(storage, "HELD_ARCS", 20)
+    monkeypatch.setattr(storage, "HELD_BYTES", 2000)
     batches = read("hyps").batches
     assert batches[-1] is not batches[-1]
     assert lists("hyps") == whole

@@ -30,7 +30,7 @@ def main() -> None:
     archive = librispeech() / "espnet_10best.tar.xz"
     with scratch():
         run(f"tar -xf '{archive}'")
-        batches = Source.find("test_other").read().lists()
+        batches = list(Source.find("test_other").read().lists())
     words = [words for lists in batches for words in lists.sentences.tolist()][: 10 * UTTERANCES]
     ours = lmkit.load(f"hf:{NAME}", "cpu")
     theirs = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16)
