@@ -22,7 +22,7 @@ _VERBS = {
     "ppl": "lmkit.metrics.perplexity",
     "score": "lmkit.metrics.perplexity",
     "decode": "lmkit.decoding.first_pass",
-    "convert": "lmkit.hyps.formats",
+    "convert": "lmkit.hyps.conversion",
     "to_k2": "lmkit.hyps.live",
     "rescore": "lmkit.rescore.pipeline",
     "merge": "lmkit.rescore.shards",

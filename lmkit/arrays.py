@@ -97,6 +97,15 @@ class Ragged:
     def mapped(self, table: Ints) -> "Ragged":
         return Ragged(table.take(self.values), self.offsets)
 
+    @property
+    def token_offsets(self) -> Ints:
+        """`offsets`, once each row has been `ended`."""
+        return self.offsets + np.arange(len(self.offsets))
+
+    def ended(self, end: Any) -> "Ragged":
+        """With one more element after each row."""
+        return Ragged(np.insert(self.values, self.offsets[1:], end), self.token_offsets)
+
     def reversed(self) -> "Ragged":
         """The last row first, and each from its end."""
         return Ragged(self.values[::-1].copy(), self.offsets[-1] - self.offsets[::-1])

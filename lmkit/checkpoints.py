@@ -10,10 +10,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from lmkit.outputs import OutputDir, remove_leftovers, scratch_in, write_lines
+from lmkit.outputs import CURVE, OutputDir, read_record, remove_leftovers, scratch_in, write_lines
 from lmkit.threads import is_leader
 
-CURVE = "curve.jsonl"
 INTERVAL = 60.0  # seconds between checkpoints
 
 log = logging.getLogger(__name__)
@@ -82,8 +81,10 @@ class Checkpoints:
         return None
 
     def write_curve(self, points: Iterable[Mapping[str, float]]) -> None:
-        if is_leader():
-            write_lines(self.out.path / CURVE, map(json.dumps, points))
+        """An earlier model in the directory keeps its own, until this one replaces it."""
+        self.out.curve = list(points)
+        if is_leader() and not read_record(self.out.path):
+            write_lines(self.out.path / CURVE, map(json.dumps, self.out.curve))
 
 
 def _decode(value: Any, file: Any) -> Any:

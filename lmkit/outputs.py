@@ -25,7 +25,8 @@ from lmkit.locks import locked
 
 FORMAT = 1
 RECORD = "lmkit.json"
-COST = "cost.json"  # outside the record, so that equal results have equal records
+# These hold times. They are outside the record, so that equal results have equal records.
+COST, CURVE = "cost.json", "curve.jsonl"
 SCRATCH = ".partial-"
 
 log = logging.getLogger(__name__)
@@ -145,6 +146,7 @@ class OutputDir:
         self.checkpoint = self.path / "checkpoint.safetensors"  # of unfinished training
         self.facts: dict[str, Any] = {}  # whatever else the record should say
         self.cost: dict[str, float] = {}  # for the file `COST`
+        self.curve: list[Mapping[str, float]] = []  # for the file `CURVE`
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path} is a file. Name a directory for the output.")
         record = read_record(path)
@@ -187,13 +189,14 @@ class OutputDir:
         # All is written before anything is replaced, so that a full disk spares the old result.
         facts = {**self.facts, "source": self.source, "files": names}
         self._record(scratch, facts | {"bytes": _size(scratch, names)})
-        if self.cost:
-            write_lines(scratch / COST, [json.dumps(self.cost)])
+        notes = {COST: [self.cost] if self.cost else [], CURVE: self.curve}
+        for name in filter(notes.get, notes):
+            write_lines(scratch / name, map(json.dumps, notes[name]))
         old = Path(tempfile.mkdtemp(dir=scratch))
         self._record(self.path, {"files": sorted(ours.union(names))})  # with no source: unfinished
         for name in ours:
             (self.path / name).replace(old / name)
-        for name in (*names, *[COST] * bool(self.cost), RECORD):
+        for name in (*names, *filter(notes.get, notes), RECORD):
             (scratch / name).replace(self.path / name)
 
     def _record(self, directory: Path, fields: Mapping[str, Any]) -> None:

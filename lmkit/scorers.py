@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from lmkit.arrays import Floats, Ints, Ragged, grown
+from lmkit.errors import InputError
 from lmkit.text.sentences import Sentences
 from lmkit.text.vocabulary import Vocabulary
 
@@ -87,6 +88,12 @@ class StepScorer(SentenceScorer, Protocol):
 
     def score(self, sentences: Sentences) -> Floats:
         return sentences.per_sentence(self.score_tokens(sentences))
+
+
+def is_carried(context: str) -> bool:
+    if context not in ("reset", "carry"):
+        raise InputError(f"The context is 'reset' or 'carry', not '{context}'.")
+    return context == "carry"
 
 
 def walk(stepper: Stepper, rows: Ragged, starts: Ints | int) -> tuple[Floats, Ints]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lmkit import models
 from lmkit.arrays import Floats, Ints, Ragged, offsets_of, row_sums
 from lmkit.scorers import END, GlobalScorer, SentenceScorer, Stepper, StepScorer, walk
@@ -54,7 +52,7 @@ class SpeltSteps(Spelt, StepScorer):
 
     def score_tokens(self, sentences: Sentences, carry: bool = False) -> Floats:
         text, sizes = self.units.split(sentences)
-        tokens = offsets_of(np.insert(sizes, sentences.rows.offsets[1:], 1))
+        tokens = offsets_of(Ragged(sizes, sentences.rows.offsets).ended(1).values)
         return row_sums(self.inner.score_tokens(text, carry), tokens)
 
     def stepper(self, words: Sequence[str]) -> Stepper:

@@ -13,13 +13,17 @@ R = TypeVar("R")
 
 _SMALLEST_SHARE = 20_000
 
-
 _worker = threading.local()
+
+
+def is_worker() -> bool:
+    """Whether this thread is one of those that share out the cores."""
+    return getattr(_worker, "busy", False)
 
 
 def cores() -> int:
     """`LMKIT_THREADS`, or the cores that this process may use; 1 in a worker thread."""
-    if getattr(_worker, "busy", False):
+    if is_worker():
         return 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, int(os.environ.get("LMKIT_THREADS") or usable or 1))

@@ -130,6 +130,13 @@ class Workspace:
             for start, stop in self.pieces(0, len(table), table.itemsize):
                 over_range(_take, lo, hi, table[start:stop], first + start, indices, out)
 
+    def counts(self, values: Ints, limit: int) -> Ints:
+        """How often each number below `limit` occurs."""
+        counts = np.zeros(limit, np.int64)
+        for lo, hi in self.pieces(0, len(values), 12):
+            np.add.at(counts, values[lo:hi], 1)
+        return counts
+
     def split(self, rows: Ragged, width: int) -> Iterator[Ragged]:
         return (rows.run(*piece) for piece in self.pieces(0, len(rows), width, rows.offsets))
 

@@ -31,3 +31,14 @@ def test_a_backward_network_is_one_more_feature_on_lattices():
     )
     with pytest.raises(lmkit.InputError, match="whole sentences"):
         lmkit.mix(["kn3", "back"], "kn3.txt", "mixed")
+
+
+@pytest.mark.parametrize("settings", [{"backward": True}, {"backward": True, "subwords": 20}])
+def test_normalize_reaches_the_field_inside(settings):
+    train("kn3", random_sentences(0, 40, 5))
+    tiny = {"features": ["w"], "classes": 2, "iterations": 2}
+    lmkit.train("trf_discrete", "kn3.txt", "field", size="quick", overrides=tiny | settings)
+    lmkit.normalize("field", "again", steps=3)
+    assert lmkit.ppl("again", "kn3.txt").bound == "AIS with 3 steps"
+    before, after = (lmkit.score(name, ["w0 w1", "w1 w0"]) for name in ("field", "again"))
+    assert np.diff(before) == pytest.approx(np.diff(after))

@@ -4,8 +4,20 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+compile() {
+  find lmkit -name '*.nb[ic]' -delete
+  # This also leaves bytecode for the modules in use, which is quicker than compiling all of torch.
+  PYTHONDONTWRITEBYTECODE="" .venv/bin/python tools/warm.py
+  echo "$kernels" >.venv/kernels
+}
+
 stamp=$(pwd -P && cat pyproject.toml tools/requirements.txt | cksum)
-if [[ -f .venv/installed && $(<.venv/installed) == "$stamp" ]]; then exit; fi
+# numba notices a change to a kernel's own file, but not to the files of those that it calls.
+kernels=$(grep -rlZE --include='*.py' '^@(kernel|inline)' lmkit | LC_ALL=C sort -z | xargs -0 cat | cksum)
+if [[ -f .venv/installed && $(<.venv/installed) == "$stamp" ]]; then
+  if [[ ! -f .venv/kernels || $(<.venv/kernels) != "$kernels" ]]; then compile; fi
+  exit
+fi
 
 python=${PYTHON:-python3}
 if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
@@ -20,7 +32,5 @@ if ! .venv/bin/python -m pip install --no-compile -c tools/requirements.txt -e '
   echo "The installation failed; its log is in $PWD/.venv/install.log" >&2
   exit 1
 fi
-find lmkit -name '*.nb[ic]' -delete # kernels that an earlier version compiled
-# This also leaves bytecode for the modules in use, which is quicker than compiling all of torch.
-PYTHONDONTWRITEBYTECODE="" .venv/bin/python tools/warm.py
+compile
 echo "$stamp" >.venv/installed

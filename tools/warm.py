@@ -38,6 +38,7 @@ def hypotheses(work: Path) -> None:
         lmkit.convert(work / "lat.txt", work / form, form)
         lmkit.rescore(work / form, work / f"{form}.best")
         lmkit.oracle(work / form, work / "ref", work / f"{form}.oracle")
+    lmkit.rescore(work / "kaldi", work / "mbr", mbr=True)
 
 
 if __name__ == "__main__":

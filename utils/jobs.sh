@@ -33,7 +33,7 @@ plain_log() {
 job() {
   local word options=() line=()
   if ((gpus)); then options+=(--gpu "$gpus"); fi
-  if [[ $1 == JOB=1:* ]]; then options+=("$1") && shift; fi
+  if [[ $1 =~ ^JOBN*=1: ]]; then options+=("$1") && shift; fi
   for word in "${@:2}"; do line+=("$(quoted "$word")"); done
   "${launcher[@]}" "${options[@]}" "$(plain_log "$1")" "${line[@]}"
 }

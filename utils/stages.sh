@@ -154,7 +154,7 @@ tune_row() {
 
 # apply_row ROW: the tuned weights on the other sets, as --nj jobs if that is given.
 apply_row() {
-  local set command out shards
+  local set command out shards index=JOB
   for set in "${present[@]:1}"; do
     rescore_command "$1" "$set"
     command+=(--weights "$exp/$1/decode_$tuning/weights.yaml")
@@ -162,8 +162,10 @@ apply_row() {
       job "$out/rescore.log" "${command[@]}" --out "$out"
       continue
     fi
-    LMKIT_THREADS=1 job "JOB=1:$nj" "$out/log/rescore.JOB.log" \
-      "${command[@]}" --shard "JOB/$nj" --out "$out/split/JOB"
+    # A launcher replaces this name wherever it stands, so no path may have it.
+    while [[ "$PWD ${command[*]} $out $(plain_log "$out")" == *"$index"* ]]; do index+=N; done
+    LMKIT_THREADS=1 job "$index=1:$nj" "$out/log/rescore.$index.log" \
+      "${command[@]}" --shard "$index/$nj" --out "$out/split/$index"
     mapfile -t shards < <(seq "$nj")
     gpus=0 job "$out/log/merge.log" lmkit merge "${shards[@]/#/"$out"/split/}" --out "$out"
   done

@@ -14,9 +14,8 @@ from lmkit.files import split_words
 from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.columns import read_column, read_whole, to_score
 from lmkit.hyps.features import ACOUSTIC
-from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.nbest import NBest, in_table
-from lmkit.hyps.parts import Part
+from lmkit.hyps.parts import Part, check_jobs
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import append_lines
 from lmkit.text.sentences import Sentences

@@ -1,4 +1,4 @@
-"""The table of hypothesis formats: telling them apart, and converting between them."""
+"""The table of hypothesis formats: telling them apart, and reading any of them."""
 
 import logging
 import re
@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lmkit.config import unknown
 from lmkit.errors import InputError, examples
 from lmkit.files import PathLike
 from lmkit.hyps import (
@@ -25,16 +24,15 @@ from lmkit.hyps import (
     tsv,
     wsj92,
 )
-from lmkit.hyps.collection import KIND, Batch, Hypotheses
+from lmkit.hyps.collection import Batch, Hypotheses
 from lmkit.hyps.features import standard_weights
 from lmkit.hyps.lattice import Lattices, batched
 from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.storage import Shelf
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable, find_words_file
-from lmkit.outputs import OutputDir, check_finished, digest
+from lmkit.outputs import check_finished, digest
 from lmkit.text.transcripts import check_unique
-from lmkit.threads import imap
 
 log = logging.getLogger(__name__)
 
@@ -197,47 +195,3 @@ def _checked(batches: Iterable[Batch], path: Path) -> Iterator[Batch]:
             "%s: %d lattice(s) have no complete path, and give empty hypotheses: %s",
             path, len(empty), examples(sorted(empty)),
         )  # fmt: skip
-
-
-def narrowed(batch: Batch, beam: float | None, nbest: int | None, aligned: bool) -> Batch:
-    """Pruned, then cut to n-best lists, under the batch's own weights."""
-    batch = batch if beam is None else batch.pruned(batch.weights, beam)
-    return batch if nbest is None else batch.nbest(batch.weights, nbest, aligned)
-
-
-def convert(
-    hyps: PathLike,
-    out: PathLike,
-    to: str,
-    *,
-    nbest: int | None = None,
-    words: PathLike | None = None,
-    beam: float | None = None,
-    lm_scale: float | None = None,
-    like: PathLike | None = None,
-) -> None:
-    """Write hypotheses in another format, after any pruning or n-best extraction."""
-    if to not in FORMATS:
-        raise InputError(f"--to: {unknown('format', to, list(FORMATS))}")
-    if like and to not in ("kaldi-data", "lhotse"):
-        raise InputError("--like is for --to kaldi-data and --to lhotse. Leave it out.")
-    if like and Path(like).resolve() == Path(out).resolve():
-        raise InputError(f"{out} is an input. Name another output.")
-    target = FORMATS[to]
-    source, nbest = Source.find(hyps, words, single=target.single), 1 if target.single else nbest
-    if FORMATS[source.format].lattices and not target.lattices and not nbest:
-        raise InputError(f"{hyps} holds lattices. Pass --nbest N to say how long the lists are.")
-    need_words = not (target.ids and (target.lattices or target.single))
-    aligned = target.ids and not target.single
-    found = source.read(need_words, lm_scale=lm_scale, aligned=aligned or target.lattices)
-    found = replace(found, like=Path(like) if like else None)
-    if nbest or beam is not None:
-        narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=aligned)
-        found = replace(found, batches=Shelf(found.table, imap(narrow, found.batches)))
-    if target.file_name:
-        target.write(found, Path(out))
-    else:
-        settings = {"to": to, "nbest": nbest, "beam": beam, "lm_scale": lm_scale}
-        output = OutputDir(out, KIND, {"hyps": source.digest(), **settings}, [source.path, like])
-        with output.writing() as directory:
-            target.write(found, directory)

@@ -24,7 +24,6 @@ from lmkit.hyps.features import (
     acoustic_and_graph,
     standard_weights,
 )
-from lmkit.hyps.kaldi_writer import write_words
 from lmkit.hyps.lattice import Graphs, Lattices, runs
 from lmkit.hyps.parts import Part, files_under, text_start
 from lmkit.hyps.search import FINAL, NOWHERE
@@ -227,5 +226,5 @@ def _columns(lattices: Lattices, aligned: bool) -> tuple[Ints, Ints, Ints, Ints,
 def write(hyps: Hypotheses, path: Path, ragged: bool = False) -> None:
     from lmkit.hyps.k2_files import save
 
-    write_words(hyps, path)
+    hyps.table.write_beside(path)
     save(as_dict(hyps, ragged), path)

@@ -21,10 +21,9 @@ from lmkit.hyps.features import (
     acoustic_and_graph,
     standard_weights,
 )
-from lmkit.hyps.kaldi_reader import check_jobs
 from lmkit.hyps.kaldi_vectors import is_binary, read_vectors
 from lmkit.hyps.nbest import NBest, in_table, of_ids
-from lmkit.hyps.parts import Part
+from lmkit.hyps.parts import Part, check_jobs
 from lmkit.hyps.words import WordTable
 from lmkit.outputs import append_lines, write_lines
 from lmkit.text.digits import whole_lines

@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from lmkit.errors import InputError
-from lmkit.files import is_count, read_fields, read_lines, suffix
+from lmkit.files import read_lines, suffix
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
 from lmkit.hyps.kaldi_archive import Archive, not_utf8
 from lmkit.hyps.kaldi_records import TEXT, Record
 from lmkit.hyps.lattice import Graphs, Lattices, runs
-from lmkit.hyps.parts import Part
+from lmkit.hyps.parts import Part, check_jobs, read_count
 from lmkit.hyps.timing import FRAME
 from lmkit.hyps.words import MAX_ID, WordTable
 from lmkit.threads import imap
@@ -36,7 +36,7 @@ def directory_parts(path: Path) -> list[Part]:
         return []
     check_jobs(path, list(jobs), "lat.{}.gz")
     factor = factor_file(path)
-    reader = _Reader(FRAME * (_read_count(factor) if factor.is_file() else 1))
+    reader = _Reader(FRAME * (read_count(factor) if factor.is_file() else 1))
     return [Part([jobs[job]], partial(reader.archive, jobs[job]), job) for job in sorted(jobs)]
 
 
@@ -62,20 +62,6 @@ def scp_parts(path: Path, whatever_its_name: bool = False) -> list[Part]:
         Part([path, *dict.fromkeys(e[1] for e in run)], partial(reader.scp, run), form=reader.form)
         for run in parts
     ]
-
-
-def check_jobs(directory: Path, found: list[int], name: str) -> None:
-    """A missing archive would silently lose utterances."""
-    jobs = max(found)
-    if (directory / "num_jobs").is_file():
-        jobs = _read_count(directory / "num_jobs")
-        if max(found) > jobs:
-            raise InputError(
-                f"{directory} has {name.format(max(found))}, but num_jobs says {jobs}. "
-                "Remove what is left of an earlier run, or correct num_jobs."
-            )
-    if missing := next((job for job in range(1, jobs + 1) if job not in found), None):
-        raise InputError(f"{directory} lacks {name.format(missing)}. Run that job again.")
 
 
 def _scp_entries(path: Path) -> Iterator[_Entry]:
@@ -146,10 +132,3 @@ class _Reader:
         except UnicodeDecodeError as error:
             word = error.object[error.start :].partition(b"\n")[0]
             raise not_utf8(next(own for own in run if word in own.content.tobytes())) from None
-
-
-def _read_count(path: Path) -> int:
-    match [word for _, fields in read_fields(path) for word in fields]:
-        case [count] if is_count(count):
-            return int(count)
-    raise InputError(f"{path}: expected one whole number.")

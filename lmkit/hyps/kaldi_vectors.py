@@ -14,7 +14,6 @@ from lmkit.errors import InputError
 from lmkit.files import read_bytes
 from lmkit.hyps.best import unscored
 from lmkit.hyps.collection import Batch, Hypotheses
-from lmkit.hyps.kaldi_writer import write_words
 from lmkit.hyps.nbest import of_ids
 from lmkit.hyps.parts import Part, text_start
 from lmkit.hyps.words import WordTable
@@ -67,7 +66,7 @@ def _read(path: Path, table: WordTable) -> Iterator[Batch]:
 def write(hyps: Hypotheses, path: Path) -> None:
     """The word ids of each best path."""
     matio = kaldiio("Writing integer vectors")
-    write_words(hyps, path)
+    hyps.table.write_beside(path)
     with writing(path) as stream:
         for best in (batch.nbest(batch.weights, 1) for batch in hyps.batches):
             rows = best.sentences.rows

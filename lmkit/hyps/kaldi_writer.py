@@ -8,7 +8,7 @@ from lmkit.hyps import chains, kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Hypotheses
 from lmkit.hyps.kaldi_records import Arcs
 from lmkit.hyps.lattice import Lattices
-from lmkit.outputs import is_stream, write_lines, writing
+from lmkit.outputs import write_lines, writing
 from lmkit.threads import imap
 
 
@@ -22,22 +22,17 @@ def write_directory(hyps: Hypotheses, directory: Path) -> None:
 
 
 def write_archive(hyps: Hypotheses, path: Path, binary: bool, compact: bool) -> None:
-    write_words(hyps, path)
+    hyps.table.write_beside(path)
     _write(path, hyps.lattices(), binary, compact)
 
 
 def write_scp(hyps: Hypotheses, path: Path) -> None:
     """An index, and the binary archive that it points into beside it."""
     archive = path.with_name(f"{path.name}.ark")
-    write_words(hyps, path)
+    hyps.table.write_beside(path)
     offsets = _write(archive, hyps.lattices(), True, True)
     name = bytes(archive.absolute()).decode(errors="surrogateescape")  # the same in any locale
     write_lines(path, (f"{utt} {name}:{at}" for utt, at in offsets.items()))
-
-
-def write_words(hyps: Hypotheses, path: Path) -> None:
-    if not hyps.table.nameless and not is_stream(path):
-        hyps.table.write(path.with_name(f"{path.name}.words.txt"))
 
 
 def _write(path: Path, batches: Iterable[Lattices], binary: bool, compact: bool) -> dict[str, int]:

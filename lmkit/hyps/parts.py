@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lmkit.errors import InputError
-from lmkit.files import read_bytes, suffix
+from lmkit.files import is_count, read_bytes, read_fields, suffix
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.openfst import MAGIC
 from lmkit.hyps.storage import Shelf
@@ -37,6 +37,27 @@ def files_under(directory: Path, suffixes: Sequence[str]) -> list[Path]:
     others |= {path.parent for path in directory.rglob(f"{SCRATCH}*/**/*")}
     found = (file for file in directory.rglob("[!.]*") if suffix(file) in suffixes)
     return sorted(file for file in found if file.parent not in others)
+
+
+def check_jobs(directory: Path, found: list[int], name: str) -> None:
+    """A missing archive would silently lose utterances."""
+    jobs = max(found)
+    if (directory / "num_jobs").is_file():
+        jobs = read_count(directory / "num_jobs")
+        if max(found) > jobs:
+            raise InputError(
+                f"{directory} has {name.format(max(found))}, but num_jobs says {jobs}. "
+                "Remove what is left of an earlier run, or correct num_jobs."
+            )
+    if missing := next((job for job in range(1, jobs + 1) if job not in found), None):
+        raise InputError(f"{directory} lacks {name.format(missing)}. Run that job again.")
+
+
+def read_count(path: Path) -> int:
+    match [word for _, fields in read_fields(path) for word in fields]:
+        case [count] if is_count(count):
+            return int(count)
+    raise InputError(f"{path}: expected one whole number.")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from lmkit.arrays import Bools, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike, is_count, read_fields
-from lmkit.outputs import write_lines
+from lmkit.outputs import is_stream, write_lines
 from lmkit.text.vocabulary import MARKS, is_graph_symbol
 
 EPSILON = 0
@@ -50,6 +50,10 @@ class WordTable:
     def write(self, path: PathLike) -> None:
         write_lines(path, self.lines())
 
+    def write_beside(self, archive: Path) -> None:
+        if not self.nameless and not is_stream(archive):
+            self.write(_beside(archive))
+
     def lines(self) -> list[str]:
         return [f"{word} {i}" for i, word in enumerate(self.words) if word]
 
@@ -88,11 +92,15 @@ class WordTable:
         return ids
 
 
+def _beside(archive: Path) -> Path:
+    return archive.with_name(f"{archive.name}.words.txt")
+
+
 def find_words_file(path: Path) -> Path | None:
     """The `words.txt` for a Kaldi directory or archive, from the places where Kaldi keeps it."""
     home = path.absolute() if path.is_dir() else path.absolute().parent
     places: Sequence[list[Path]] = (
-        [path.with_name(f"{path.name}.words.txt")] if path.is_file() else [],
+        [_beside(path)] if path.is_file() else [],
         [home / "words.txt"],
         [home.parent / "words.txt"],
         sorted(home.parent.glob("graph*/words.txt")),

@@ -57,7 +57,7 @@ def closest_paths(lattices: Lattices, references: Mapping[str, Sequence[str]]) -
                 f"{utt} is too large for the oracle: it has {end - first:,} states and "
                 f"{len(reference):,} reference words. Prune it with lmkit convert --beam."
             )
-        path = _closest(first, row, lattices.arcs, lattices.dst, labels, reference)
+        path = _closest(BLOCK, first, row, lattices.arcs, lattices.dst, labels, reference)
         paths[utt] = [lattices.words[word] for word in lattices.word[path].tolist() if word > 0]
     return paths
 
@@ -76,16 +76,17 @@ def _rows(lattices: Lattices, first: int, end: int) -> Ints:
 
 
 @kernel
-def _closest(first: int, row: Ints, arcs: Ints, dst: Ints, labels: Ints, reference: Ints) -> Ints:
+def _closest(
+    block: int, first: int, row: Ints, arcs: Ints, dst: Ints, labels: Ints, reference: Ints
+) -> Ints:
     """The arcs of a path at the least edit distance. A label of -1 is no word."""
     size = len(reference)
     errors = np.empty((row.max() + 1, size + 1), np.int32)
     _fill(0, len(row), errors, first, row, arcs, dst, labels, reference)
-    path, length, state, j, block = np.empty(len(row), np.int64), 0, 0, 0, 0
+    path, length, state, j, end = np.empty(len(row), np.int64), 0, 0, 0, block
     while state < len(row) - 1:
-        if state // BLOCK > block:
-            block = state // BLOCK
-            end = min(len(row), (block + 1) * BLOCK)
+        if state >= end:
+            end = min(len(row), (state // block + 1) * block)
             _fill(state, end, errors, first, row, arcs, dst, labels, reference)
         here, taken = errors[row[state], j], -1
         for arc in range(arcs[first + state], arcs[first + state + 1]):

@@ -7,9 +7,8 @@ import numpy as np
 
 from lmkit.arrays import Floats
 from lmkit.backward import Backward
-from lmkit.errors import InputError
 from lmkit.models import Model, load, load_left_to_right
-from lmkit.scorers import GlobalScorer, SentenceScorer
+from lmkit.scorers import GlobalScorer, SentenceScorer, is_carried
 from lmkit.subwords import Spelt
 from lmkit.text.sentences import Sentences, Text, as_sentences
 from lmkit.text.vocabulary import Vocabulary
@@ -36,15 +35,17 @@ class Perplexity:
         cls, scores: Floats, text: Sentences, vocab: Vocabulary, context: str = "reset"
     ) -> "Perplexity":
         """From the score of each token."""
-        known = scores[~text.per_token(vocab.lacks(text.words), False)]
-        counted = known if vocab.closed else scores
+        unknown = scores[text.per_token(vocab.lacks(text.words), False)]
+        total, tokens = float(scores.sum(dtype=np.float64)), len(scores)
+        known, count = total - float(unknown.sum(dtype=np.float64)), tokens - len(unknown)
+        total, tokens = (known, count) if vocab.closed else (total, tokens)
         return cls(
-            ppl=float(np.exp(-counted.mean(dtype=np.float64))),
-            tokens=len(counted),
-            oovs=len(scores) - len(known),
+            ppl=float(np.exp(-total / tokens)),
+            tokens=tokens,
+            oovs=len(unknown),
             oov_rule="left out: the model has no <unk>" if vocab.closed else "scored as <unk>",
-            ppl_without_oovs=float(np.exp(-known.mean(dtype=np.float64))),
-            logprob=float(counted.sum(dtype=np.float64)),
+            ppl_without_oovs=float(np.exp(-known / count)),
+            logprob=total,
             sentences=len(text),
             context=context,
         )
@@ -83,18 +84,16 @@ def ppl(
     device: str | None = None,
 ) -> Perplexity:
     """Perplexity over words and sentence ends. `<unk>` in the text is a word like any other."""
-    if context not in ("reset", "carry"):
-        raise InputError(f"The context is 'reset' or 'carry', not '{context}'.")
-    sentences = as_sentences(text, ids)
+    carry, sentences = is_carried(context), as_sentences(text, ids)
     loaded = load(model, device)
     if isinstance(loaded, Backward):
         loaded, sentences = loaded.inner, sentences.reversed()
-    if isinstance(loaded, GlobalScorer) and context == "reset":
+    if isinstance(loaded, GlobalScorer) and not carry:
         return Perplexity.bound_of(loaded, sentences).with_units(loaded, sentences)
     scorer = load_left_to_right(loaded)
-    if context == "carry" and not (scorer.carries or scorer.finite):
+    if carry and not (scorer.carries or scorer.finite):
         log.warning("The model was not trained with batch.context: carry, and will do no better")
-    scores = scorer.score_tokens(sentences, carry=context == "carry")
+    scores = scorer.score_tokens(sentences, carry)
     return Perplexity.of(scores, sentences, scorer.vocab, context).with_units(scorer, sentences)
 
 

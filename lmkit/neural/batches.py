@@ -14,6 +14,7 @@ from lmkit.arrays import Ints, Ragged, offsets_of, owners, ranges
 from lmkit.text.vocabulary import BOS, EOS
 
 FRESH = -1  # in place of a stream: start from the network's initial state
+_RUNNING_STEPS = 512
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,18 @@ class Streams:
 
     def __init__(self, rows: Ragged, streams: int, steps: int, reset: bool) -> None:
         self.steps, self.reset = steps, reset
-        starts = rows.offsets + np.arange(len(rows) + 1)
+        starts = rows.token_offsets
         self.tokens = int(starts[-1])
         cuts = np.unique(starts[np.searchsorted(starts, np.linspace(0, self.tokens, streams + 1))])
         self.starts, self.lengths = cuts[:-1], np.diff(cuts)
         self.chunk_size = min(len(self.starts) * steps, self.tokens)  # the most tokens in one
         # A sentence end is followed by <s>, which takes its place as the next input.
-        self.targets = np.insert(rows.values, rows.offsets[1:], EOS)
+        self.targets = rows.ended(EOS).values
+
+    @classmethod
+    def running(cls, rows: Ragged) -> "Streams":
+        """A text as one stream, to be scored with its state carried."""
+        return cls(rows, 1, _RUNNING_STEPS, reset=False)
 
     def __len__(self) -> int:
         """The number of chunks."""

@@ -31,8 +31,6 @@ class Blocks:
 
     def counts(self, words: int) -> Ints:
         """How often each word, and the sentence end, occurs."""
-        counts = np.zeros(words, np.int64)
-        for rows in self.space.split(self.rows, 12):
-            counts += np.bincount(rows.values, minlength=words)
+        counts = self.space.counts(self.rows.values, words)
         counts[EOS] = len(self.rows)
         return counts

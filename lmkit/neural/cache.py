@@ -22,7 +22,7 @@ from lmkit.neural.devices import rounded
 from lmkit.neural.inference import Engine, Histories
 from lmkit.text.vocabulary import BOS, EOS
 
-_STEPS, _FIT_CHUNKS = 512, 64
+_FIT_CHUNKS = 64
 _PRIOR, _PRIOR_WIDTH = (9.0, -10.0), 3.0
 _NONE = -1e4  # in place of a logit
 
@@ -81,8 +81,7 @@ def _cosines(engine: Engine, now: Tensor, then: Tensor) -> Tensor:
 
 def _along(engine: Engine, text: Ragged, size: int) -> Iterator[Matches]:
     """Those of a text read as one stream, a chunk at a time."""
-    starts = text.offsets + np.arange(len(text) + 1)
-    stream, done = Streams(text, 1, _STEPS, reset=False), 0
+    starts, stream, done = text.token_offsets, Streams.running(text), 0
     outputs = engine.embedding[:0]  # of the tokens just before `done`
     for hidden, _, scores, words in engine.read(stream, engine.network.start(1)):
         at, done = np.arange(done, done + len(words)), done + len(words)

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmkit.errors import InputError
-from lmkit.threads import cores
+from lmkit.threads import cores, is_worker
 
 _SMALL = 1 << 18  # output weights; below this, bfloat16 saves nothing
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -82,5 +81,5 @@ def block_rows(device: torch.device, columns: int) -> int:
 
 def one_core_if_worker() -> None:
     """There is a worker thread for each core already, so each keeps to one."""
-    if threading.current_thread() is not threading.main_thread() and torch.get_num_threads() > 1:
+    if is_worker() and torch.get_num_threads() > 1:
         torch.set_num_threads(1)

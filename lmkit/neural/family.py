@@ -51,10 +51,9 @@ def train(config: Config, job: TrainingJob) -> NeuralModel:
             trainer.run(job.checkpoints)
         except Diverged as error:
             if trainer.best and is_leader():  # under another source, so it is never up to date
-                store(
-                    job.finish(best()),
-                    OutputDir(job.out.path, job.out.kind, job.out.source | {"diverged": True}),
-                )
+                early = OutputDir(job.out.path, job.out.kind, job.out.source | {"diverged": True})
+                early.curve = job.out.curve
+                store(job.finish(best()), early)
             job.out.checkpoint.unlink(missing_ok=True)
             kept = f"{job.out.path} has the best model so far" if trainer.best else "No epoch ended"
             raise InputError(

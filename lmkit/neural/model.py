@@ -23,7 +23,6 @@ from lmkit.text.vocabulary import EOS, Vocabulary
 from lmkit.threads import cores, imap
 
 _GROUP = 16_384  # the most sentences whose prefixes are shared
-_CARRY_STEPS = 512
 
 
 class NeuralModel(StepScorer):
@@ -64,7 +63,7 @@ class NeuralModel(StepScorer):
         rows = sentences.encode(self.vocab)
         if self.cache:
             return self.cache.score_text(self.engine, rows)
-        return self.engine.score_streams(Streams(rows, 1, _CARRY_STEPS, reset=False)).scores
+        return self.engine.score_streams(Streams.running(rows)).scores
 
     def score(self, sentences: Sentences) -> Floats:
         scores = self._score_apart(sentences, exact=not self.self_normalized)

@@ -19,8 +19,8 @@ def by_prefix(
     Both functions take places among the prefixes of one length, and a word for each place. `read`
     makes those the next prefixes, beginning from the empty one. `score` gives the words' scores.
     """
-    tokens = np.insert(rows.values, rows.offsets[1:], end).astype(np.int64)
-    scores, at = np.empty(len(tokens)), rows.offsets[:-1] + np.arange(len(rows))
+    tokens = rows.ended(end).values.astype(np.int64)
+    scores, at = np.empty(len(tokens)), rows.token_offsets[:-1]
     prefix = np.zeros(len(rows), np.int64)  # of each unfinished sentence
     parents, words = prefix[:1], prefix[:1] + start
     while len(at):

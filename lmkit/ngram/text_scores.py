@@ -20,9 +20,8 @@ def score_text(trie: Trie, rows: Ragged, ids: Ints, space: Workspace) -> Floats:
     scores = np.empty(len(rows.values) + len(rows))
 
     def score(share: tuple[int, int]) -> None:
-        part = rows.run(*share)
-        tokens = np.insert(ids.take(part.values), part.offsets[1:], EOS)
-        starts = part.offsets[:-1] + np.arange(len(part))
+        part = rows.run(*share).mapped(ids).ended(EOS)
+        tokens, starts = part.values, part.offsets[:-1]
         own = scores[rows.offsets[share[0]] + share[0] :][: len(tokens)]
         own[:] = trie.logp.take(tokens)
         contexts = np.roll(tokens, 1)

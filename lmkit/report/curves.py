@@ -7,10 +7,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lmkit.checkpoints import CURVE
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_lines
-from lmkit.outputs import writing
+from lmkit.outputs import CURVE, writing
 
 Line = tuple[str, Sequence[float], Sequence[float]]  # a name, x and y
 

@@ -10,9 +10,9 @@ import jinja2
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from lmkit.checkpoints import CURVE
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
+from lmkit.outputs import CURVE
 from lmkit.report import curves, errors
 from lmkit.report.exports import Cells
 from lmkit.report.rows import FIRST, LAST, Row, is_dev

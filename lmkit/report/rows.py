@@ -12,6 +12,7 @@ from pathlib import Path
 from lmkit.config import read_yaml
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
+from lmkit.outputs import COST
 
 FIRST, LAST = "first_pass", "oracle"
 _RATE = re.compile(r"(?s)%([WC]ER) (\S+) .*?interval (\S+) to (\S+)(?:.*\), p = ([\d.]+))?")
@@ -108,7 +109,7 @@ def is_dev(name: str) -> bool:
 
 def _cost(directory: Path, *keys: str) -> list[float]:
     """Empty for a directory made before costs were kept."""
-    path = directory / "cost.json"
+    path = directory / COST
     try:
         return [float(json.loads(read_bytes(path))[key]) for key in keys] if path.is_file() else []
     except (ValueError, KeyError, TypeError):

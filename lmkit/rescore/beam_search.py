@@ -11,11 +11,15 @@ import numpy as np
 
 from lmkit.arrays import Bools, Floats, Ints, grown
 from lmkit.compiled import kernel
-from lmkit.hyps.features import Weights, weighted
+from lmkit.hyps.features import WORDS, Weights, weighted
 from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.search import regrets
 from lmkit.rescore.expansion import Arrivals, Copies, expand
 from lmkit.scorers import Stepper
+
+# Unmerged, the rivals of long ago would crowd out those of the moment. So once a path may have more
+# words than any sentence, as in the lattice of a whole recording, `ngram` is this by default.
+LONG_WORDS, LONG_NGRAM = 200, 8
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,10 @@ class _Merger:
         self.known, self.own = known, own
         regret = regrets(lattices.arcs, lattices.dst, weighted(lattices.scores, ahead))
         self.slack = settings.beam + lattices.forward(-regret)  # by state: the beam that is left
+        long = lattices.forward(lattices.scores[WORDS]) > LONG_WORDS
+        self.ngram = np.where(long, settings.ngram or LONG_NGRAM, settings.ngram)  # by state
         self.total: Floats = np.zeros(len(lattices.utts))  # by copy, as are the last words
-        self.recent: Ints = np.zeros((len(lattices.utts), max(settings.ngram - 1, 1)), np.int32)
+        self.recent: Ints = np.zeros((len(lattices.utts), max(self.ngram.max() - 1, 1)), np.int32)
 
     def __call__(self, arrivals: Arrivals) -> Copies:
         settings, arc = self.settings, arrivals.arc
@@ -75,7 +81,7 @@ class _Merger:
         bounds = np.flatnonzero(np.diff(state[order], prepend=-1, append=-1))
         leaders, target, dropped = _cluster(
             order, bounds, total, self.slack[state], arrivals.history, recent, vectors,
-            settings.ngram, settings.distance * vectors.shape[1], settings.max_histories,
+            self.ngram[state], settings.distance * vectors.shape[1], settings.max_histories,
         )  # fmt: skip
         arrivals.score[dropped] = np.nan
         self.total = grown(self.total, arrivals.first_copy, total[leaders])
@@ -92,7 +98,7 @@ def _cluster(
     history: Ints,
     recent: Ints,
     vectors: Floats,
-    ngram: int,
+    ngram: Ints,
     squared: float,
     most: int,
 ) -> tuple[Ints, Ints, Bools]:
@@ -106,8 +112,8 @@ def _cluster(
         for i in order[bounds[group] : bounds[group + 1]]:
             found = -1
             for copy in range(first, count):
-                leader, same, gap = leaders[copy], ngram > 0, 0.0
-                for k in range(ngram - 1):
+                leader, same, gap = leaders[copy], ngram[i] > 0, 0.0
+                for k in range(ngram[i] - 1):
                     same &= recent[i, k] == recent[leader, k]
                 if squared > 0 and recent[i, 0] == recent[leader, 0]:
                     for k in range(vectors.shape[1]):

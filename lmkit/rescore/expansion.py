@@ -88,9 +88,7 @@ def expand(
 
 def score_by_steps(stepper: Stepper, rows: Ragged, starts: Ints | None = None) -> Floats:
     """Whole sentences, with their ends."""
-    tokens = np.insert(rows.values, rows.offsets[1:], END)
-    ended = Ragged(tokens, rows.offsets + np.arange(len(rows) + 1))
-    return walk(stepper, ended, stepper.start if starts is None else starts)[0]
+    return walk(stepper, rows.ended(END), stepper.start if starts is None else starts)[0]
 
 
 def _step(stepper: Stepper, states: Ints, words: Ints) -> tuple[Floats, Ints]:

@@ -20,6 +20,7 @@ from lmkit.rescore import results, shards
 from lmkit.rescore.beam_search import Search
 from lmkit.rescore.context import Places, read_places, segments_file
 from lmkit.rescore.old_lm import OldLm
+from lmkit.scorers import is_carried
 from lmkit.text.transcripts import text_file
 
 
@@ -58,9 +59,7 @@ class Options:
             raise InputError("Pass only one of --tune, --cross-validate, --weights and --lm-scale.")
         if bool(self.tune) != bool(self.tune_ref):
             raise InputError("--tune and --tune-ref go together: dev hypotheses and references.")
-        if self.context not in ("reset", "carry"):
-            raise InputError(f"The context is 'reset' or 'carry', not '{self.context}'.")
-        if self.segments and not self.carry:
+        if not self.carry and self.segments:
             raise InputError("--segments gives the order for --context carry. Pass that too.")
         if self.scales and not (self.tune or self.cross_validate):
             raise InputError(
@@ -92,7 +91,7 @@ class Options:
 
     @property
     def carry(self) -> bool:
-        return self.context == "carry"
+        return is_carried(self.context)
 
     @cached_property
     def places(self) -> Places | None:

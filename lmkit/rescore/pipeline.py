@@ -10,8 +10,8 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.hyps import storage
 from lmkit.hyps.collection import Batch, Hypotheses
+from lmkit.hyps.conversion import narrowed
 from lmkit.hyps.features import Weights
-from lmkit.hyps.formats import narrowed
 from lmkit.locks import locks_out
 from lmkit.metrics.references import read_references
 from lmkit.models import load

@@ -68,14 +68,17 @@ class Tuner:
         pool = self._draw(start, LIST_SIZE, used)
         self._check(pool, used)
         weights = fit(pool, names, prior)
-        for _ in range(0 if isinstance(self.batches[0], NBest) else ROUNDS):
-            current = dict(zip(names, weights.tolist()))
-            drawn = self._draw(current, LIST_SIZE, used)
+        tried = [start, dict(zip(names, weights.tolist()))]
+        if isinstance(self.batches[0], NBest):
+            return tried[-1]
+        for _ in range(ROUNDS):
+            drawn = self._draw(tried[-1], LIST_SIZE, used)
             pool, known = Pool.join([pool, drawn]), len(pool.utt)
             weights = fit(pool, names, prior, weights)
+            tried.append(dict(zip(names, weights.tolist())))
             if len(pool.utt) - known < 0.25 * len(drawn.utt):
-                break
-        return dict(zip(names, weights.tolist()))
+                return tried[-1]
+        return self.choose(tried, [without])[0]  # the lists of very long lattices never settle
 
     def by_lm_scale(self, weights: Weights) -> list[tuple[float, float]]:
         """The WER at LM scales around that of `weights`, among its best hypotheses."""

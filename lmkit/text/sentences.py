@@ -61,10 +61,7 @@ class Sentences:
 
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
-        counts = np.zeros(len(self.words), np.int64)
-        for lo, hi in self.space.pieces(0, len(self.rows.values), 12):
-            np.add.at(counts, self.rows.values[lo:hi], 1)
-        return counts
+        return self.space.counts(self.rows.values, len(self.words))
 
     def encode(self, vocab: Vocabulary) -> Ragged:
         """The rows in a model's ids."""
@@ -72,11 +69,11 @@ class Sentences:
 
     def per_token(self, by_word: np.ndarray, end: object) -> np.ndarray:
         """A value for each word of each sentence, and `end` for each sentence end."""
-        return np.insert(by_word[self.rows.values], self.rows.offsets[1:], np.asarray(end))
+        return self.rows.mapped(by_word).ended(end).values
 
     def per_sentence(self, by_token: Floats) -> Floats:
         """The sum over each sentence's words and its end."""
-        return row_sums(by_token, self.rows.offsets + np.arange(len(self) + 1))
+        return row_sums(by_token, self.rows.token_offsets)
 
 
 Text = PathLike | Sentences | Iterable[str | Sequence[str]]

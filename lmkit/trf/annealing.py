@@ -1,7 +1,9 @@
 """Estimating a random field's normalisers afresh, by annealed importance sampling (AIS)."""
 
 import logging
+from copy import copy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -48,16 +50,26 @@ def normalize(
     output = OutputDir(out, models.KIND, source, [model])
     if output.up_to_date():
         return models.load(out, device)
-    field = models.load(model, device)
-    if not isinstance(field, RandomField):
-        raise InputError(f"{model} is not a forward random field over words. Give one.")
+
+    def renewed(field: Any) -> models.SentenceScorer:
+        if hasattr(field, "inner"):  # it reads backwards, or in subwords
+            (outer := copy(field)).inner = renewed(field.inner)
+            return outer
+        if not isinstance(field, RandomField):
+            raise InputError(f"{model} is not a random field. Give one.")
+        return _annealed(field, steps, chains, seed)
+
+    result = renewed(models.load(model, device))
+    models.store(result, output)
+    log.info("Wrote %s: %s", out, result)
+    return result
+
+
+def _annealed(field: RandomField, steps: int, chains: int, seed: int) -> RandomField:
     longest = field.lengths.longest
     knots = np.unique((2 ** np.arange(1, longest.bit_length() + 1)).clip(max=longest))
     weights = log_weights(field.potential, np.repeat(knots, chains), steps, seed)
     found = log_sum(weights.reshape(-1, chains)) - np.log(chains)
     estimates = np.interp(np.arange(longest + 1), knots, found)
     parts = field.vocab, field.potential, field.lengths
-    field = RandomField.anchored(*parts, estimates, f"AIS with {steps:,} steps", relative=False)
-    models.store(field, output)
-    log.info("Wrote %s: %s", out, field)
-    return field
+    return RandomField.anchored(*parts, estimates, f"AIS with {steps:,} steps", relative=False)

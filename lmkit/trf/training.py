@@ -85,6 +85,7 @@ def learn(learner: Learner, corpus: Corpus, average: int, job: TrainingJob) -> R
     if saved := checkpoints.resume():
         learner.load_state_dict(saved["learner"])
         at = Position(**saved["position"])
+        checkpoints.write_curve(at.curve)
         log.info("Resuming after iteration %d", at.iteration)
     with progress(job.name, learner.iterations - at.iteration, "iterations") as advance:
         while at.iteration < learner.iterations:

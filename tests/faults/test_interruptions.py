@@ -237,3 +237,16 @@ def test_a_change_reruns_just_what_depends_on_it(caplog):
         with Path(file).open("a") as stream:
             stream.write(added)
         assert rerun() == expected, file
+
+
+def test_a_model_keeps_its_curve_until_another_replaces_it(monkeypatch):
+    def fit(epochs):
+        settings = {"network.hidden": 2, "schedule.epochs": epochs}
+        lmkit.train("rnn_adam", "a.txt", "out", size="quick", overrides=settings)
+        return len(Path("out/curve.jsonl").read_text().splitlines())
+
+    assert fit(1) == 1
+    with monkeypatch.context() as stopped, pytest.raises(ZeroDivisionError):
+        stopped.setattr("lmkit.models.store", lambda *_: 1 / 0)
+        fit(2)
+    assert (fit(1), fit(2)) == (1, 2)

@@ -47,3 +47,13 @@ def test_a_missing_corpus_is_named_with_its_layout_and_option():
     done = run(RUN, "--work", ".")
     assert done.returncode == 1
     assert all(text in done.stderr for text in ("no path was given", "train.text", "--corpus DIR"))
+
+
+def test_shards_take_a_path_that_has_the_launchers_own_word():
+    for name in ("dev", "test"):
+        write(f"JOB/data/{name}/text", f"{name} a\n")
+    hyps = [write(f"JOBN/{name}.lat", f"{name} \n0 1 a\n1\n\n") for name in ("dev", "test")]
+    options = ("--work", "JOB", "--stage", 2, "--stop-stage", 2, "--nj", 2)
+    done = run(RUN, *options, "--dev-hyps", hyps[0], "--test-hyps", hyps[1])
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert Path("JOB/exp/first_pass/decode_test/text").read_text() == "test a\n"

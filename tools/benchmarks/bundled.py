@@ -1,17 +1,24 @@
 """The bundled lattices and their models, in lmkit's forms and Kaldi's."""
 
 import shlex
+from dataclasses import replace
 from functools import cache
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 
+import numpy as np
 from timing import RECIPE, run
 
-from lmkit.hyps.words import WordTable
+from lmkit.hyps.formats import Source
+from lmkit.hyps.kaldi_writer import write_archive
+from lmkit.hyps.lattice import Lattices
+from lmkit.hyps.words import EPSILON, WordTable
 from lmkit.outputs import write_lines
+from lmkit.scorers import END
 from lmkit.text.transcripts import read_transcripts, write_transcripts
 
 _RECIPE = shlex.quote(str(RECIPE))
+_SECONDS = 4.8  # about the mean length of an utterance
 
 
 @cache
@@ -37,6 +44,21 @@ def lattices(name: str, number: int, source: str = "eval") -> str:
     run(f"lattice-copy scp:all.scp ark:{name}.ark; cp {_RECIPE}/lattices/words.txt .")
     run(f"mkdir {name}; gzip -1 <{name}.ark >{name}/lat.1.gz")
     return f"{number:,} lattices"
+
+
+def recording(name: str, seconds: float) -> str:
+    """Write lattices end to end as one, in `name.ark`, with its `name.text`."""
+    lattices("parts", round(seconds / _SECONDS))
+    hyps = Source.find("parts").read()
+    parts = Lattices.join(list(hyps.lattices()))
+    onward = (parts.word == END) & (parts.dst < parts.starts[-2])
+    word, dst = np.where(onward, EPSILON, parts.word), parts.dst + onward
+    one = replace(parts, utts=[name], starts=parts.starts[[0, -1]], word=word, dst=dst)
+    write_archive(replace(hyps, batches=[one]), Path(f"{name}.ark"), binary=True, compact=True)
+    write_transcripts(f"{name}.text", {name: list(chain(*read_transcripts("parts.text").values()))})
+    return (
+        f"{one.forward(one.timing.seconds[one.origin]).max() / 60:.0f} minutes, {len(one):,} arcs"
+    )
 
 
 def models() -> None:

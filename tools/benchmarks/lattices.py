@@ -6,7 +6,7 @@ Where Kaldi takes minutes for thousands of lattices, a job has hundreds.
 import sys
 from collections.abc import Iterator
 
-from bundled import lattices, models, word_ids
+from bundled import lattices, models, recording, word_ids
 from timing import Job, run
 
 from lmkit.text.transcripts import read_transcripts
@@ -46,16 +46,21 @@ def shown(ours: str, theirs: str) -> bool:
 
 
 def jobs(scale: float) -> Iterator[Job]:
-    size = lattices("many", round(2000 * scale))
+    size = lattices("most", round(20_000 * scale))
     models()
-    zipped = "'ark:gunzip -c many/lat.1.gz |'"
-    kaldi = f"lattice-oracle {zipped} ark:many.int ark,t:best"
-    yield Job("oracle", size, "lmkit oracle many many.text --out out", "lattice-oracle", (kaldi,))
-    ours = "lmkit rescore many --lm-scale 10 --out out"
-    kaldi = f"lattice-mbr-decode --acoustic-scale=0.1 {zipped} ark,t:best"
-    yield Job("rescore --mbr", size, f"{ours} --mbr", "lattice-mbr-decode", (kaldi,), same_paths)
-    kaldi = f"{RESCORE.format('many')} ark:- | lattice-best-path --lm-scale=10 ark:- ark,t:best"
-    yield Job("rescore", size, f"{ours} {MODELS} --unk-words 1", "Kaldi", (kaldi,), same_paths)
+    zipped = "'ark:gunzip -c most/lat.1.gz |'"
+    for name, ours, theirs in (("archive", "most.ark", "ark:most.ark"), ("gzip", "most", zipped)):
+        kaldi = (f"lattice-best-path --lm-scale=10 {theirs} ark,t:best",)
+        ours = f"lmkit rescore {ours} --out out"
+        yield Job(f"Best paths, {name}", size, ours, "lattice-best-path", kaldi, same_paths)
+    kaldi = (f"lattice-mbr-decode --acoustic-scale=0.1 {zipped} ark,t:best",)
+    yield Job("rescore --mbr", size, f"{ours} --mbr", "lattice-mbr-decode", kaldi, same_paths)
+
+    size, ours = lattices("many", round(2000 * scale)), "lmkit rescore many --lm-scale 10 --out out"
+    kaldi = ("lattice-oracle 'ark:gunzip -c many/lat.1.gz |' ark:many.int ark,t:best",)
+    yield Job("oracle", size, "lmkit oracle many many.text --out out", "lattice-oracle", kaldi)
+    kaldi = (f"{RESCORE.format('many')} ark:- | lattice-best-path --lm-scale=10 ark:- ark,t:best",)
+    yield Job("rescore", size, f"{ours} {MODELS} --unk-words 1", "Kaldi", kaldi, same_paths)
     run("for i in 1 2; do lmkit rescore many --shard $i/2 --out shard$i; done")
     yield Job("merge", size, "lmkit merge shard1 shard2 --out out")
 
@@ -68,6 +73,11 @@ def jobs(scale: float) -> Iterator[Job]:
     size = lattices("few", round(100 * scale))
     ours = "lmkit convert few.ark out --to kaldi-nbest --nbest 1000 --lm-scale 10 --words words.txt"
     yield Job("1000-best", size, ours, "lattice-to-nbest", (nbest("few.ark", 1000),))
+
+    size, ours = recording("long", 3600 * scale), "lmkit rescore long.ark --out out"
+    yield Job("One lattice: rescore", size, f"{ours} {MODELS}")
+    yield Job("One lattice: rescore --mbr", size, f"{ours} --mbr")
+    yield Job("One lattice: oracle", size, "lmkit oracle long.ark long.text --out out")
 
 
 def nbest(archive: str, length: int) -> str:

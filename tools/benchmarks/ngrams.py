@@ -40,9 +40,9 @@ def jobs(scale: float) -> Iterator[Job]:
     invent(Path("text"), round(40e6 * scale), Path("test"))
     query, ppl = QUERY.format("summary") + " <test", "lmkit ppl lm test --json"
     yield Job("ppl", size_of("test"), ppl, "query", (query,), same_perplexity)
+    query = QUERY.format("sentence") + " <test >scores"
+    yield Job("score", size_of("test"), "lmkit score lm test >out", "query", (query,))
     run("head -n $(($(wc -l <test) / 10)) test >dev; lmkit train kn3 --train dev --out other")
-    query = QUERY.format("sentence") + " <dev >scores"
-    yield Job("score", size_of("dev"), "lmkit score lm dev >out", "query", (query,))
     yield Job("mix", size_of("dev"), "lmkit mix lm other --dev dev --out out")
 
 

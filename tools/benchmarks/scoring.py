@@ -59,5 +59,7 @@ def jobs(scale: float) -> Iterator[Job]:
     size, nist = f"{sides * SEGMENTS:,} segments", "lmkit wer stm ctm --json"
     plain = ("compute-wer --text ark:ref ark:hyp",)
     yield Job("wer", size, "lmkit wer ref hyp --json", "compute-wer", plain, same_errors)
+    both = ("compute-wer-bootci ark:ref ark:hyp", *plain)
+    yield Job("wer", size, "lmkit wer ref hyp --json", "and compute-wer-bootci", both, same_errors)
     yield Job("wer, NIST", size, f"{nist} --preset nist", "sclite", (SCLITE,), same_counts)
     yield Job("wer, NIST and GLM", size, f"{nist} --glm glm", "SCTK", (HUB5,), same_counts)

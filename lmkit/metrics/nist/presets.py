@@ -54,6 +54,8 @@ class Rules:
 
     def rewriter(self, form: str, role: str) -> Rewrite:
         """The clean-up and GLM rules for a 'ref' or 'hyp' in one of the formats."""
+        if not self.glm and self.preset not in _DROPPED:
+            return list
         # NIST has no rules for 'utt-id words'. It is a recogniser's spelling, as a CTM is.
         kind = "ctm" if form == "text" else form
         glm: Rewrite = Glm(self.glm, (kind, role)) if self.glm else list

@@ -28,7 +28,7 @@ class BiLstm(nn.Module):
 
     def forward(self, rows: Ragged, dtype: torch.dtype) -> Tensor:
         tokens = np.insert(rows.values, rows.offsets, len(self.embedding) - 1)
-        starts = rows.offsets + np.arange(len(rows) + 1)
+        starts = rows.token_offsets
         packing, share = Packing.of(starts), self.dropout * self.training
         forwards, backwards = packing.places, starts[packing.rows + 1] - packing.steps
         reads = np.stack([forwards, forwards + 1, backwards, backwards - 1])
@@ -44,7 +44,7 @@ class BiLstm(nn.Module):
 
     def score(self, rows: Ragged, dtype: torch.dtype) -> Floats:
         """As `forward`, but running each distinct prefix and suffix only once."""
-        ends = rows.offsets + np.arange(len(rows) + 1)
+        ends = rows.token_offsets
         return row_sums(
             self._read(0, rows, dtype) + self._read(1, rows.reversed(), dtype)[::-1], ends
         )
