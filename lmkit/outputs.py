@@ -189,7 +189,7 @@ class OutputDir:
         # All is written before anything is replaced, so that a full disk spares the old result.
         facts = {**self.facts, "source": self.source, "files": names}
         self._record(scratch, facts | {"bytes": _size(scratch, names)})
-        notes = {COST: [self.cost] if self.cost else [], CURVE: self.curve}
+        notes: dict[str, list[Any]] = {COST: [self.cost] if self.cost else [], CURVE: self.curve}
         for name in filter(notes.get, notes):
             write_lines(scratch / name, map(json.dumps, notes[name]))
         old = Path(tempfile.mkdtemp(dir=scratch))

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -9,6 +10,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from threading import Thread
 
 from lmkit.backoff import load_ngram
 from lmkit.errors import InputError
@@ -65,7 +67,7 @@ def decode(
 
     def lattices(recognizer: Recognizer) -> Iterator[Lattices]:
         pool = ProcessPoolExecutor(
-            min(cores(), len(utterances)), multiprocessing.get_context("fork")
+            min(cores(), len(utterances)), multiprocessing.get_context("fork"), _end_with_parent
         )
         try:
             with progress("Decoding", len(utterances), "utterances") as advance:
@@ -86,6 +88,17 @@ def decode(
         write_directory(hyps, directory)
         write_transcripts(directory / "text", hyps.best())
     log.info("Wrote %s: %d lattices, %s arcs", out, len(utterances), f"{sum(map(len, batches)):,}")
+
+
+def _end_with_parent() -> None:
+    """If it were killed, a worker would wait for work for ever."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 def _with_lm(lattice: Lattices, utt: str, model: NgramModel, beam: float) -> Lattices:

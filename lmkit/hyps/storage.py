@@ -68,7 +68,7 @@ class Shelf(Sequence[Batch]):
 
     def _get(self, start: int, shape: Any, dtype: Any) -> np.ndarray:
         array = np.empty(shape, dtype)
-        rest = array.reshape(-1).view(np.uint8)
+        rest = array.reshape(-1).view(np.uint8).data
         while size := os.preadv(self._file.fileno(), [rest], start):  # at most 2 GB at a time
             rest, start = rest[size:], start + size
         return array

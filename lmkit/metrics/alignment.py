@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
@@ -36,7 +36,8 @@ class Alignment(NamedTuple):
 def align(ref: Sequence[str], hyp: Sequence[str]) -> Alignment:
     """At the least edit distance."""
     ops, above, below = ["C"] * len(ref), list(ref), list(hyp)
-    for op, i, j in reversed(Levenshtein.editops(ref, hyp).as_list()):
+    edits: list[Any] = Levenshtein.editops(ref, hyp).as_list()
+    for op, i, j in reversed(edits):
         if op == "insert":
             ops.insert(i, "I")
             above.insert(i, "")

@@ -155,11 +155,13 @@ def _allocate(tables: Sequence[Table]) -> Trie:
 def _fill_order(trie: Trie, k: int, table: Table, contexts: Ints, merge: bool) -> None:
     """Place the n-grams that have k words of context, given the node of each one's."""
     shorter, first = trie.levels[k - 1 : k + 1]
-    last_words, rows = table.words[:, -1].copy(), np.arange(len(contexts), dtype=np.int32)
+    last_words = table.words[:, -1].copy()
+    rows: Ints = np.arange(len(contexts), dtype=np.int32)
     if (last_words[1:] < last_words[:-1]).any():  # lmplz sorts by them
         rows = _sorted_by(last_words, rows, trie.levels[1])
     rows = _sorted_by(contexts, rows, first)
-    columns = [np.empty_like(contexts), *(x[first:] for x in (trie.word, trie.logp, trie.backoff))]
+    columns: list[Array] = [np.empty_like(contexts)]
+    columns += (own[first:] for own in (trie.word, trie.logp, trie.backoff))
     for column, values in zip(columns, (contexts, last_words, table.logp, table.backoff)):
         Workspace().take(values, rows, column)
     contexts, last_words = columns[0], columns[1][: len(rows)]

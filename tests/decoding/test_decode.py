@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +30,22 @@ def test_synthetic_speech_in_a_kaldi_directory(peer, model):
     for words, scores, frames in lists("out")["whole"]:
         assert scores["graph"] == pytest.approx(lmkit.score(model, [words])[0], abs=1e-3)
         assert 0 < soundfile.info("a b.wav").duration - len(frames) / 100 < 0.5
+
+
+def test_a_killed_run_leaves_no_workers_and_a_rerun_finishes(peer, model):
+    peer(f"flite -voice rms -t '{SAID}' -o a.wav")
+    write("data/wav.scp", "".join(f"u{i} touch started; cat a.wav |\n" for i in range(4)))
+    arguments = ["decode", "data", "--lm", "lm", "--out", "out", "--allow-commands"]
+    env = os.environ | {"TMPDIR": str(Path.cwd())}
+    run = subprocess.Popen(
+        [sys.executable, "-m", "lmkit", *arguments], stdout=subprocess.PIPE, env=env
+    )
+    while not Path("started").exists() and run.poll() is None:
+        time.sleep(0.01)
+    run.kill()
+    run.communicate(timeout=60)  # the pipe closes with the last worker
+    lmkit.decode("data", "lm", "out", allow_commands=True)
+    assert Path("out/text").read_text() == "".join(f"u{i} {SAID.upper()}\n" for i in range(4))
 
 
 def test_a_lhotse_manifest_at_another_rate_in_stereo(peer, model):

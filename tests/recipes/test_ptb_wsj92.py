@@ -102,6 +102,16 @@ def test_the_papers_combinations_take_the_largest_lstm_that_was_trained():
     assert "lstm_2x1500" not in jobs
 
 
+def test_the_lists_take_pretrained_models_and_leave_out_context_and_mbr():
+    Path("data/hyps").mkdir(parents=True)
+    Path("data/hyps/wsj92").symlink_to(Path.cwd())
+    options = ("--stage", 7, "--stop-stage", 7, "--cmd", "echo", "--wsj92", "none")
+    jobs = run(RECIPE / "run.sh", "--work", ".", *options, "--models", "kn5+hf:a/b kn5+mbr").stdout
+    on_lists = "".join(line for line in jobs.splitlines() if "decode_wsj92" in line)
+    assert "--lm exp/kn5 --lm hf:a/b " in on_lists
+    assert "mbr" not in on_lists
+
+
 def test_an_lstm_gets_a_row_a_carried_perplexity_and_a_curve():
     lmkit.recipe("ptb_wsj92", "copy")
     tiny = "{network: {hidden: 8, layers: 1}, output: {loss: softmax}, batch: {streams: 4}}"

@@ -25,13 +25,15 @@ import_wsj92() {
 
 # rescore_lists ROW: as the authors did. The row replaces the first pass's LM, its parts weigh the
 # same, and an unknown word gets all of P(<unk>). They chose the LM scale on the very lists that
-# they scored; decode_wsj92 has it cross-validated.
+# they scored; decode_wsj92 has it cross-validated. They had no +context or +mbr.
 rescore_lists() {
-  local part lists references=$data/wsj92/text out=$exp/$1/decode_wsj92
+  local part parts mixture extras lists references=$data/wsj92/text out=$exp/$1/decode_wsj92
+  split_row "$1"
+  if ((${#extras[@]})); then return; fi
   lists=$(imported "$data/hyps/wsj92")
   local command=(lmkit rescore "$lists" --unk-words 1 --grid "$(echo 0.{1..9} 1.0 | tr ' ' ,)")
-  if [[ $1 != first_pass ]]; then # stage 2 has cross-validated that
-    for part in ${1//+/ }; do command+=(--lm "$exp/$part"); done
+  if [[ $mixture != first_pass ]]; then # stage 2 has cross-validated that
+    for part in "${parts[@]}"; do command+=(--lm "${pretrained[$part]:-$exp/$part}"); done
     job "$out/rescore.log" "${command[@]}" --cross-validate "$references" --out "$out"
   fi
   job "${out}_authors/rescore.log" "${command[@]}" --tune "$lists" --tune-ref "$references" \
