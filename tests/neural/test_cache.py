@@ -12,7 +12,7 @@ from lmkit.text.sentences import Sentences
 
 @pytest.mark.parametrize(("size", "steps"), [(1, 512), (12, 3), (500, 16)])
 def test_scores_equal_the_equation_and_sum_to_one(size, steps, monkeypatch):
-    monkeypatch.setattr(cache, "_STEPS", steps)
+    monkeypatch.setattr("lmkit.neural.batches._RUNNING_STEPS", steps)
     plain = random_network(cell="lstm", shortlist=5)
     model = NeuralModel(plain.vocab, plain.network, carries=True, cache=cache.Cache(size, 3, -2))
     sentences = [*random_sentences(0, 20, 12), [], ["w1"]]
