@@ -60,11 +60,9 @@ def read_bytes(path: PathLike, size: int = -1) -> bytes:
         return stream.read(size)
 
 
-def read_pieces(path: PathLike, start: int = 0) -> Iterator[bytes]:
-    """The decompressed content of a file from `start`, a few megabytes at a time."""
+def read_pieces(path: PathLike) -> Iterator[bytes]:
+    """The decompressed content of a file, a few megabytes at a time."""
     with _reading(path, "rb") as stream:
-        if start:
-            stream.seek(start)
         while piece := stream.read(_BLOCK):
             yield piece
 

@@ -10,6 +10,7 @@ import logging
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -80,6 +81,50 @@ def scratch_in(parent: Path) -> Iterator[Path]:
         if error.errno in NO_ROOM:
             error.filename = str(parent)
         raise
+
+
+@contextmanager
+def with_companions(path: Path) -> Iterator[Path]:
+    """Yields where to write a file and others beside it, which move into place once all are whole.
+
+    The file itself is absent for that moment, so it never goes with another's companions.
+    """
+    if is_stream(path) or path.is_symlink():
+        yield path
+        return
+    with scratch_in(path.parent) as scratch:
+        yield scratch / path.name
+        for companion in set(scratch.iterdir()) - {scratch / path.name}:
+            path.unlink(missing_ok=True)
+            companion.replace(path.with_name(companion.name))
+        (scratch / path.name).replace(path)
+
+
+def published(path: Path) -> Path:
+    """Where a file that is being written will be."""
+    return Path(*(part for part in path.absolute().parts if not part.startswith(SCRATCH)))
+
+
+class ScratchFile:
+    """A file in `TMPDIR` that has no name, and so vanishes however the process ends."""
+
+    def __init__(self, content: str) -> None:
+        self._content, self._file = content, tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.fileno = self._file.fileno
+        weakref.finalize(self, self._file.close)
+
+    def append(self, data: bytes | memoryview) -> int:
+        """Returns where it starts."""
+        start, rest = self._file.tell(), memoryview(data)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            raise InputError(
+                f"{tempfile.gettempdir()}: no room for {self._content} ({error.strerror}). "
+                "Free some space, or set TMPDIR to another disk."
+            ) from None
+        return start
 
 
 def remove_leftovers(directory: Path) -> None:
@@ -194,7 +239,7 @@ class OutputDir:
             write_lines(scratch / name, map(json.dumps, notes[name]))
         old = Path(tempfile.mkdtemp(dir=scratch))
         self._record(self.path, {"files": sorted(ours.union(names))})  # with no source: unfinished
-        for name in ours:
+        for name in ours | (present & {CURVE}):
             (self.path / name).replace(old / name)
         for name in (*names, *filter(notes.get, notes), RECORD):
             (scratch / name).replace(self.path / name)

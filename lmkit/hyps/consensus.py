@@ -93,8 +93,12 @@ def _forward(starts: Ints, arcs: Ints, dst: Ints, word: Ints, score: Floats) -> 
             if best[state] + score[arc] > best[after]:
                 best[after] = best[state] + score[arc]
                 reached[after] = reached[state] + 2 * (word[arc] != EPSILON)
+    totals = np.zeros(len(alpha))  # 1, unless huge scores have rounded the others away
     for arc in range(len(dst)):
         shares[arc] = np.exp(shares[arc] - alpha[dst[arc]])
+        totals[dst[arc]] += shares[arc]
+    for arc in range(len(dst)):
+        shares[arc] /= totals[dst[arc]]
     return shares, places
 
 

@@ -10,7 +10,7 @@ from lmkit.files import PathLike
 from lmkit.hyps.collection import KIND, Batch
 from lmkit.hyps.formats import FORMATS, Source
 from lmkit.hyps.storage import Shelf
-from lmkit.outputs import OutputDir
+from lmkit.outputs import OutputDir, with_companions
 from lmkit.threads import imap
 
 
@@ -50,7 +50,8 @@ def convert(
         narrow = partial(narrowed, beam=beam, nbest=nbest, aligned=aligned)
         found = replace(found, batches=Shelf(found.table, imap(narrow, found.batches)))
     if target.file_name:
-        target.write(found, Path(out))
+        with with_companions(Path(out)) as path:
+            target.write(found, path)
     else:
         settings = {"to": to, "nbest": nbest, "beam": beam, "lm_scale": lm_scale}
         output = OutputDir(out, KIND, {"hyps": source.digest(), **settings}, [source.path, like])

@@ -1,19 +1,24 @@
 """Finding the records of a Kaldi archive, with only a stretch of it in memory."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from lmkit.errors import InputError
-from lmkit.files import check_size, read_pieces
+from lmkit.files import check_size, read_bytes, read_pieces
 from lmkit.hyps import kaldi_binary, kaldi_text
 from lmkit.hyps.kaldi_records import TEXT, Record, Unfinished
 from lmkit.hyps.lattice import named
 from lmkit.hyps.openfst import MAGIC
+from lmkit.outputs import ScratchFile
 
 _KEY = re.compile(rb"\s*(\S*) ?")
+_JUMP = 1 << 17  # bytes that are read at a time by offset
 
 
 class Archive:
@@ -39,10 +44,30 @@ class Archive:
 
     def at(self, offset: int, utt: str) -> Record:
         """Lines count from the record's start."""
-        if not 0 <= offset - self._base <= len(self._data):
-            self._data, self._base, self._pieces = b"", offset, read_pieces(self.path, offset)
+        if not 0 < offset - self._base < len(self._data):
+            self._data, self._base, self._pieces = b"", offset, self._pieces_from(offset)
         self._at = offset - self._base
-        return self._record(utt.encode(), 1)
+        record = self._record(utt.encode(), 1)
+        return record._replace(content=memoryview(record.content.tobytes()))  # frees the stretch
+
+    def _pieces_from(self, offset: int) -> Iterator[bytes]:
+        """No archive stays open, since an index may go back and forth among thousands."""
+        for at in count(offset, _JUMP):
+            with nullcontext(self._unpacked) if self._unpacked else self.path.open("rb") as file:
+                piece = os.pread(file.fileno(), _JUMP, at)
+            yield piece
+
+    @cached_property
+    def _unpacked(self) -> ScratchFile | None:
+        """A copy to jump about in, if the archive is compressed."""
+        start = read_bytes(self.path, 16)
+        with self.path.open("rb") as file:
+            if file.read(16) == start:
+                return None
+        copy = ScratchFile("an unpacked archive")
+        for piece in read_pieces(self.path):
+            copy.append(piece)
+        return copy
 
     def _record(self, key: bytes, line: int) -> Record:
         utt = key.decode(errors="replace")
@@ -64,9 +89,14 @@ class Archive:
         """Drop what has been read, and about double the rest. False at the end of the file."""
         rest = memoryview(self._data)[self._at :]
         check_size(len(rest), f"{self.path}: one lattice")
-        if more := list(islice(self._pieces, 1 + (len(rest) >> 22))):
-            self._data, self._base, self._at = b"".join([rest, *more]), self._base + self._at, 0
-        return bool(more)
+        pieces: list[bytes | memoryview] = [rest]
+        size = 0
+        while size <= len(rest) and (piece := next(self._pieces, b"")):
+            pieces.append(piece)
+            size += len(piece)
+        if size:
+            self._data, self._base, self._at = b"".join(pieces), self._base + self._at, 0
+        return size > 0
 
 
 def not_utf8(record: Record) -> InputError:

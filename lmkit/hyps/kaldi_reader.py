@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -18,7 +18,7 @@ from lmkit.hyps.collection import Batch
 from lmkit.hyps.features import KALDI_LM_SCALE, standard_weights
 from lmkit.hyps.kaldi_archive import Archive, not_utf8
 from lmkit.hyps.kaldi_records import TEXT, Record
-from lmkit.hyps.lattice import Graphs, Lattices, runs
+from lmkit.hyps.lattice import Graphs, Lattices, named, runs
 from lmkit.hyps.parts import Part, check_jobs, read_count
 from lmkit.hyps.timing import FRAME
 from lmkit.hyps.words import MAX_ID, WordTable
@@ -26,7 +26,6 @@ from lmkit.threads import imap
 
 _Entry = tuple[str, Path, int]  # key, archive and offset
 _Parsed = tuple[list[Record], Graphs, bool, list[str] | None]  # compact or not, and any labels
-_OPEN_ARCHIVES = 64
 
 
 def directory_parts(path: Path) -> list[Part]:
@@ -67,7 +66,7 @@ def scp_parts(path: Path, whatever_its_name: bool = False) -> list[Part]:
 def _scp_entries(path: Path) -> Iterator[_Entry]:
     """A relative path may also start from the scp file's directory."""
 
-    @lru_cache(None)
+    @cache
     def find(text: str) -> Path | None:
         name = os.fsdecode(text.encode())  # the same bytes in any locale
         return next(filter(os.path.isfile, (Path(name), path.parent / name)), None)
@@ -99,22 +98,26 @@ class _Reader:
         return self._lattices(Archive(path), table)
 
     def scp(self, entries: list[_Entry], table: WordTable) -> Iterator[Batch]:
-        opened = lru_cache(_OPEN_ARCHIVES)(Archive)
+        opened = cache(Archive)
         return self._lattices((opened(path).at(at, utt) for utt, path, at in entries), table)
 
     def _lattices(self, records: Iterable[Record], table: WordTable) -> Iterator[Batch]:
         def in_table(parsed: _Parsed) -> tuple[list[Record], Graphs]:
             run, graphs, compact, labels = parsed
             self.binary, self.compact = labels is None, self.compact and compact
-            if labels is None:
-                return run, replace(graphs, word=table.checked(graphs.word, str(run[0].path)))
-            self._spelled |= not all(map(str.isdecimal, labels))
-            if self._spelled:
-                ids = table.add(labels)
-            else:
+            word = graphs.word
+            if labels is not None:
+                self._spelled |= not all(map(str.isdecimal, labels))
+                if self._spelled:
+                    return run, replace(graphs, word=np.append(table.add(labels), 0)[word])
                 numbers = [min(int(label[:12]), MAX_ID + 1) for label in labels]
-                ids = table.checked(np.array(numbers, np.int32), str(run[0].path))
-            return run, replace(graphs, word=np.append(ids, 0)[graphs.word])
+                word = np.array([*numbers, 0], np.int32)[word]
+            try:
+                return run, replace(graphs, word=table.checked(word, str(run[0].path)))
+            except InputError:  # say which lattice
+                for record, own in zip(run, np.split(word, graphs.offsets[1:])):
+                    table.checked(own, named(record.path, record.utt))
+                raise
 
         def sort(job: tuple[list[Record], Graphs]) -> Lattices:
             run, graphs = job

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from itertools import chain, pairwise
 from pathlib import Path
 
+from lmkit.errors import InputError
 from lmkit.hyps import chains, kaldi_binary, kaldi_text
 from lmkit.hyps.collection import Hypotheses
 from lmkit.hyps.kaldi_records import Arcs
 from lmkit.hyps.lattice import Lattices
-from lmkit.outputs import write_lines, writing
+from lmkit.outputs import is_stream, published, write_lines, writing
 from lmkit.threads import imap
 
 
@@ -28,10 +29,12 @@ def write_archive(hyps: Hypotheses, path: Path, binary: bool, compact: bool) -> 
 
 def write_scp(hyps: Hypotheses, path: Path) -> None:
     """An index, and the binary archive that it points into beside it."""
+    if is_stream(path):
+        raise InputError(f"{path} is no place for an index and its archive. Name a file.")
     archive = path.with_name(f"{path.name}.ark")
     hyps.table.write_beside(path)
     offsets = _write(archive, hyps.lattices(), True, True)
-    name = bytes(archive.absolute()).decode(errors="surrogateescape")  # the same in any locale
+    name = bytes(published(archive)).decode(errors="surrogateescape")  # the same in any locale
     write_lines(path, (f"{utt} {name}:{at}" for utt, at in offsets.items()))
 
 

@@ -2,13 +2,11 @@
 
 import json
 import os
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -21,6 +19,7 @@ from lmkit.hyps.lattice import Lattices
 from lmkit.hyps.nbest import NBest
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable
+from lmkit.outputs import ScratchFile
 from lmkit.scorers import END
 from lmkit.text.sentences import Sentences
 
@@ -39,10 +38,8 @@ class Shelf(Sequence[Batch]):
             self.append(batch)
 
     @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
+    def _file(self) -> ScratchFile:
+        return ScratchFile("hypotheses")
 
     def append(self, batch: Batch) -> None:
         arrays: dict[str, np.ndarray] = {}
@@ -55,20 +52,11 @@ class Shelf(Sequence[Batch]):
             self._items.append((layout, {name: self._put(own) for name, own in arrays.items()}))
 
     def _put(self, array: np.ndarray) -> tuple[int, Any, Any]:
-        try:
-            start = self._file.tell()
-            self._file.write(array.data)
-            self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"{tempfile.gettempdir()}: no room for hypotheses ({error.strerror}). "
-                "Free some space, or set TMPDIR to another disk."
-            ) from None
-        return start, array.shape, array.dtype
+        return self._file.append(_bytes_of(array)), array.shape, array.dtype
 
     def _get(self, start: int, shape: Any, dtype: Any) -> np.ndarray:
         array = np.empty(shape, dtype)
-        rest = array.reshape(-1).view(np.uint8).data
+        rest = _bytes_of(array)
         while size := os.preadv(self._file.fileno(), [rest], start):  # at most 2 GB at a time
             rest, start = rest[size:], start + size
         return array
@@ -83,6 +71,10 @@ class Shelf(Sequence[Batch]):
             return item
         layout, places = item
         return _unpack(layout, lambda name: self._get(*places[name]), self._table)
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def save(hyps: Hypotheses, path: Path) -> None:

@@ -65,14 +65,13 @@ class Perplexity:
 
     def __str__(self) -> str:
         line = f"{self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
+        if not self.bound and self.ppl != self.ppl_without_oovs:
+            line += f"; {self.ppl_without_oovs:.3f} without them"
         if self.units:
             line += f"; {self.ppl_per_unit:.3f} over {self.units} subword units"
         if self.bound:
             return f"ppl >= {line}; normalisers by {self.bound}"
-        line = f"ppl {line}"
-        if self.ppl != self.ppl_without_oovs:
-            line += f"; {self.ppl_without_oovs:.3f} without them"
-        return line + ("; state carried" if self.context == "carry" else "")
+        return f"ppl {line}" + ("; state carried" if self.context == "carry" else "")
 
 
 def ppl(

@@ -86,7 +86,7 @@ class Row:
         sets = {path.name.removeprefix("decode_"): path for path in sorted(scored)}
         names = [name for name in directory.name.split("+") if name not in ("", "context", "mbr")]
         parts = list(map(directory.with_name, names))
-        costs = [_cost(part, "parameters", "seconds") for part in parts]
+        costs = [_cost(part, "parameters", "seconds") for part in parts if texts or sets]
         parameters, seconds = map(sum, zip(*costs)) if costs and all(costs) else (None, None)
         return cls(
             directory.name,

@@ -33,6 +33,10 @@ class OldLm:
             if read_bytes(file, 32).startswith((openfst.MAGIC, carpa.MAGIC)):
                 words = file.with_name("words.txt")
                 return cls(model, file, words if words.is_file() else None)
+        if (path / "words.txt").is_file():
+            raise InputError(
+                f"{path} has no G.fst or G.carpa. Give the lang directory that has one."
+            )
         return cls(model, None, None)
 
     def digest(self) -> str:

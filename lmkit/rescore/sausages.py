@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lmkit.errors import examples
 from lmkit.hyps import consensus
 from lmkit.hyps.collection import Batch
 from lmkit.hyps.lattice import Lattices
@@ -71,8 +72,12 @@ def write(found: Mapping[str, Sausage], directory: Path) -> Transcripts:
     confidences, sausages, ctm = (directory / name for name in FILES)
     write_lines(confidences, (utt + own.confidences for utt, own in found.items()))
     write_lines(sausages, (utt + own.slots for utt, own in found.items()))
-    if all(own.ctm is not None for own in found.values()):
-        write_lines(ctm, (own.ctm for _, own in sorted(found.items()) if own.ctm))
+    if untimed := [utt for utt, own in found.items() if own.ctm is None]:
+        log.info(
+            "No ctm: not every word has a duration in %s. Lists have no times, nor have Kaldi's "
+            "lattices until they are aligned",
+            examples(untimed, 3),
+        )
     else:
-        log.info("No ctm: lists have no word times, nor Kaldi's lattices until they are aligned")
+        write_lines(ctm, (own.ctm for _, own in sorted(found.items()) if own.ctm))
     return {utt: own.words for utt, own in found.items()}

@@ -93,7 +93,7 @@ class Tuner:
         for scale in (_LM_SCALES / weights[ACOUSTIC]).tolist():
             totals = np.array(list((weights | {ACOUSTIC: 1 / scale}).values())) @ pool.features
             errors = pool.errors[np.lexsort((-totals, pool.utt))[starts]].sum()
-            curve.append((round(scale, 4), round(float(100 * errors / words), 3)))
+            curve.append((round(scale, 4), round(float(100 * errors / max(words, 1)), 3)))
         return curve
 
     def choose(

@@ -250,3 +250,5 @@ def test_a_model_keeps_its_curve_until_another_replaces_it(monkeypatch):
         stopped.setattr("lmkit.models.store", lambda *_: 1 / 0)
         fit(2)
     assert (fit(1), fit(2)) == (1, 2)
+    lmkit.train("kn3", "a.txt", "out")
+    assert not Path("out/curve.jsonl").exists()

@@ -115,3 +115,19 @@ def test_an_scp_file_runs_no_command():
     with pytest.raises(lmkit.InputError, match="runs no commands"):
         read(write("lat.scp", "u touch ran |\n"))
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("form", ["kaldi-ark", "kaldi-scp"])
+def test_a_conversion_that_fails_leaves_the_old_archive_its_words(form, monkeypatch):
+    out = "out.scp" if form == "kaldi-scp" else "out"
+    lmkit.convert(write("a", "u \n0 1 a\n1\n\n"), out, form)
+    monkeypatch.setattr("lmkit.hyps.kaldi_binary.serialize", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        lmkit.convert(write("z", "u \n0 1 zebra\n1\n\n"), out, form)
+    assert read(out).best() == {"u": ["a"]}
+
+
+def test_a_bad_word_id_names_its_lattice():
+    write("words.txt", "<eps> 0\na 1\n")
+    with pytest.raises(lmkit.InputError, match="lattice 'v' has word id 7"):
+        read(write("lat", "u \n0 1 1\n1\n\nv \n0 1 7\n1\n\n"))

@@ -45,8 +45,8 @@ def test_a_damaged_record_is_refused_without_reading_on(form, monkeypatch):
         read("bad.gz")
 
 
-@pytest.mark.parametrize("piece", [50, 1 << 22])
-def test_an_scp_file_may_jump_about_in_its_archives(piece, monkeypatch):
+@pytest.mark.parametrize(("piece", "pack"), [(50, bytes), (1 << 22, bytes), (50, gzip.compress)])
+def test_an_scp_file_may_jump_about_in_its_archives(piece, pack, monkeypatch):
     entries, expected = [], {}
     write("words.txt", "<eps> 0\nw0 1\nw1 2\nw2 3\nw3 4\n")
     for seed, name in enumerate("ab"):
@@ -54,11 +54,11 @@ def test_an_scp_file_may_jump_about_in_its_archives(piece, monkeypatch):
         lmkit.convert(
             write("lat", Path("lat").read_text().replace("u", name)), "x.scp", "kaldi-scp"
         )
-        Path("x.scp.ark").rename(f"{name}.ark")
+        write(f"{name}.ark", pack(Path("x.scp.ark").read_bytes()))
         entries += Path("x.scp").read_text().replace("x.scp.ark", f"{name}.ark").splitlines(True)
         expected |= lists(f"{name}.ark")
     random.Random(0).shuffle(entries)
-    monkeypatch.setattr(files, "_BLOCK", piece)
+    monkeypatch.setattr("lmkit.hyps.kaldi_archive._JUMP", piece)
     assert lists(write("all.scp", "".join(entries))) == expected
 
 

@@ -60,3 +60,9 @@ def test_tuning_on_a_test_set_is_flagged_whatever_its_files_are_called():
     write("exp/m/decode_eval/wer", str(lmkit.wer(references, "exp/m/decode_eval")))
     assert "WER eval is measured on the set that the weights were tuned on" in lmkit.report("exp")
     assert table("exp")["m"]["WER eval (tuned on test)"].startswith("25.00 (")
+
+
+def test_a_result_that_is_no_row_is_passed_over():
+    lmkit.rescore(write("lat", "u \n0 1 a\n1\n\n"), "exp/rescored")
+    write("exp/kn3/decode_test/wer", str(lmkit.wer({"u": "a"}, "exp/rescored")))
+    assert "rescored" not in lmkit.report("exp")

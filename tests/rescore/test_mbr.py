@@ -77,3 +77,9 @@ def test_shards_give_the_same_files_as_one_job():
     lmkit.merge(["split/1", "split/2"], "two")
     for name in ("text", "confidences", "sausages", "ctm"):
         assert Path("two", name).read_text() == Path("one", name).read_text()
+
+
+def test_posteriors_sum_to_one_after_a_huge_score():
+    write("lat", "u \n0 1 a 1e20,0,\n1 2 a 1,1,\n1 2 a 1,2,\n1 2 b 1,2,\n2\n\n")
+    assert lmkit.rescore("lat", "out", mbr=True).text == {"u": ["a", "a"]}
+    assert Path("out/confidences").read_text() == "u 1.0000 0.6667\n"

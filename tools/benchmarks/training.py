@@ -23,7 +23,13 @@ from lmkit.report.exports import markdown
 from lmkit.text.sentences import read_sentences
 from lmkit.workspace import Workspace
 
-CASES = {"RNN 512, 128 x 16": "rnn_adam", "RNN 512, 32 x 8": "rnn_sgd", "LSTM 2x200": "lstm_2x200"}
+CASES = {
+    "RNN 512, 128 x 16": "rnn_adam",
+    "RNN 512, 32 x 8": "rnn_sgd",
+    "LSTM 2x200, 20 x 20": "lstm_2x200",
+    "LSTM 2x650, 20 x 35": "lstm_2x650",
+    "LSTM 2x1500, 20 x 35": "lstm_2x1500",
+}
 WARM_UP, SECONDS = 1.0, 2.0
 
 
