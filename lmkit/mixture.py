@@ -12,7 +12,7 @@ from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.locks import locks_out
-from lmkit.metrics.perplexity import Perplexity
+from lmkit.metrics.perplexity import Perplexity, Tally
 from lmkit.outputs import OutputDir, digest
 from lmkit.scorers import END, StateTable, StepScorer
 from lmkit.text.sentences import Sentences, read_sentences
@@ -147,7 +147,7 @@ def mix(
     mixture.weights = fit_weights(scores[:, known])
     registry.store(mixture, output)
     log.info("Wrote %s: %s", out, mixture)
-    log.info("dev %s", Perplexity.of(mixture.combine(scores), text, mixture.vocab))
+    log.info("dev %s", Perplexity.of(mixture, [Tally.of(mixture, text, mixture.combine(scores))]))
     return mixture
 
 

@@ -93,13 +93,15 @@ def ppl(as_json: bool, **arguments: Any) -> None:
 @click.argument("text")
 @options.ids
 @options.device
-def score(model: str, text: str, ids: bool | None, device: str | None) -> None:
+def score(**arguments: Any) -> None:
     """Print each sentence's natural-log score, after its id if it has one."""
-    from lmkit.text.sentences import read_sentences
+    from lmkit.metrics.perplexity import scored_parts
 
-    sentences = read_sentences(text, ids, keep_blank=True)
-    lines = [f"{value:.6f}" for value in lmkit.score(model, sentences, device=device).tolist()]
-    click.echo("\n".join(map(" ".join, zip(sentences.ids, lines)) if sentences.ids else lines))
+    blocks = []  # nothing is printed unless all is well
+    for part, scores in scored_parts(**arguments):
+        lines = map("{:.6f}".format, scores.tolist())
+        blocks.append("\n".join(map(" ".join, zip(part.ids, lines)) if part.ids else lines))
+    click.echo("\n".join(blocks))
 
 
 @click.command()

@@ -1,19 +1,41 @@
 """How well a model predicts text."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lmkit.arrays import Floats
 from lmkit.backward import Backward
 from lmkit.models import Model, load, load_left_to_right
-from lmkit.scorers import GlobalScorer, SentenceScorer, is_carried
+from lmkit.scorers import GlobalScorer, SentenceScorer, StepScorer, is_carried
 from lmkit.subwords import Spelt
-from lmkit.text.sentences import Sentences, Text, as_sentences
-from lmkit.text.vocabulary import Vocabulary
+from lmkit.text.sentences import Sentences, Text, as_parts, as_sentences
+from lmkit.threads import imap
 
 log = logging.getLogger(__name__)
+
+
+class Tally(NamedTuple):
+    """Of some text. Those of its parts add up."""
+
+    logprob: float
+    tokens: int
+    oov_logprob: float
+    oovs: int
+    sentences: int
+    units: int
+
+    @classmethod
+    def of(cls, model: SentenceScorer, text: Sentences, scores: Floats) -> "Tally":
+        """From the score of each token or, for a `GlobalScorer`, of each sentence."""
+        unknown = text.per_token(model.vocab.lacks(text.words), False)
+        lost = 0.0 if isinstance(model, GlobalScorer) else float(scores[unknown].sum(dtype=float))
+        units = int(model.units.split(text)[1].sum()) + len(text) if isinstance(model, Spelt) else 0
+        total, oovs = float(scores.sum(dtype=float)), int(np.count_nonzero(unknown))
+        return cls(total, len(unknown), lost, oovs, len(text), units)
 
 
 @dataclass(frozen=True)
@@ -32,36 +54,25 @@ class Perplexity:
 
     @classmethod
     def of(
-        cls, scores: Floats, text: Sentences, vocab: Vocabulary, context: str = "reset"
+        cls, model: SentenceScorer, parts: Iterable[Tally], context: str = "reset"
     ) -> "Perplexity":
-        """From the score of each token."""
-        unknown = scores[text.per_token(vocab.lacks(text.words), False)]
-        total, tokens = float(scores.sum(dtype=np.float64)), len(scores)
-        known, count = total - float(unknown.sum(dtype=np.float64)), tokens - len(unknown)
-        total, tokens = (known, count) if vocab.closed else (total, tokens)
+        whole, closed = Tally._make(map(sum, zip(*parts))), model.vocab.closed
+        known = whole.logprob - whole.oov_logprob, whole.tokens - whole.oovs
+        logprob, tokens = known if closed else (whole.logprob, whole.tokens)
+        bound = model.estimator if isinstance(model, GlobalScorer) else None
         return cls(
-            ppl=float(np.exp(-total / tokens)),
+            ppl=float(np.exp(-logprob / tokens)),
             tokens=tokens,
-            oovs=len(unknown),
-            oov_rule="left out: the model has no <unk>" if vocab.closed else "scored as <unk>",
-            ppl_without_oovs=float(np.exp(-known / count)),
-            logprob=total,
-            sentences=len(text),
+            oovs=whole.oovs,
+            oov_rule="left out: the model has no <unk>" if closed else "scored as <unk>",
+            ppl_without_oovs=None if bound else float(np.exp(-known[0] / known[1])),
+            logprob=logprob,
+            sentences=whole.sentences,
             context=context,
+            bound=bound,
+            units=whole.units or None,
+            ppl_per_unit=float(np.exp(-logprob / whole.units)) if whole.units else None,
         )
-
-    @classmethod
-    def bound_of(cls, model: GlobalScorer, text: Sentences) -> "Perplexity":
-        logprob, tokens = float(model.score(text).sum()), len(text.rows.values) + len(text)
-        oovs = int(text.counts()[model.vocab.lacks(text.words)].sum())
-        ppl, rule = float(np.exp(-logprob / tokens)), "scored as <unk>"
-        return cls(ppl, tokens, oovs, rule, None, logprob, len(text), "reset", model.estimator)
-
-    def with_units(self, model: SentenceScorer, text: Sentences) -> "Perplexity":
-        if not isinstance(model, Spelt):
-            return self
-        units = int(model.units.split(text)[1].sum()) + len(text)
-        return replace(self, units=units, ppl_per_unit=float(np.exp(-self.logprob / units)))
 
     def __str__(self) -> str:
         line = f"{self.ppl:.3f} over {self.tokens} tokens, {self.oovs} OOVs ({self.oov_rule})"
@@ -83,21 +94,35 @@ def ppl(
     device: str | None = None,
 ) -> Perplexity:
     """Perplexity over words and sentence ends. `<unk>` in the text is a word like any other."""
-    carry, sentences = is_carried(context), as_sentences(text, ids)
-    loaded = load(model, device)
-    if isinstance(loaded, Backward):
-        loaded, sentences = loaded.inner, sentences.reversed()
-    if isinstance(loaded, GlobalScorer) and not carry:
-        return Perplexity.bound_of(loaded, sentences).with_units(loaded, sentences)
-    scorer = load_left_to_right(loaded)
-    if carry and not (scorer.carries or scorer.finite):
+    carry, loaded = is_carried(context), load(model, device)
+    inner = loaded.inner if isinstance(loaded, Backward) else loaded
+    scorer = None if isinstance(inner, GlobalScorer) and not carry else load_left_to_right(inner)
+    if scorer and carry and not (scorer.carries or scorer.finite):
         log.warning("The model was not trained with batch.context: carry, and will do no better")
-    scores = scorer.score_tokens(sentences, carry)
-    return Perplexity.of(scores, sentences, scorer.vocab, context).with_units(scorer, sentences)
+
+    def tally(part: Sentences) -> Tally:
+        part = part if inner is loaded else part.reversed()
+        scores = scorer.score_tokens(part, carry) if scorer else inner.score(part)
+        return Tally.of(inner, part, scores)
+
+    parts = [as_sentences(text, ids)] if carry else as_parts(text, ids)
+    return Perplexity.of(inner, imap(tally, parts, _threads(inner)), context)
 
 
 def score(
     model: Model, text: Text, *, ids: bool | None = None, device: str | None = None
 ) -> Floats:
     """The natural-log score of each sentence, its end included. A blank line is an empty one."""
-    return load(model, device).score(as_sentences(text, ids, keep_blank=True))
+    return np.concatenate([scores for _, scores in scored_parts(model, text, ids, device)])
+
+
+def scored_parts(
+    model: Model, text: Text, ids: bool | None, device: str | None
+) -> Iterator[tuple[Sentences, Floats]]:
+    loaded, parts = load(model, device), as_parts(text, ids, keep_blank=True)
+    return imap(lambda part: (part, loaded.score(part)), parts, _threads(loaded))
+
+
+def _threads(model: SentenceScorer) -> int | None:
+    """For the parts of a text. Networks and fields spread each part over the cores themselves."""
+    return None if isinstance(model, StepScorer) and model.finite else 1

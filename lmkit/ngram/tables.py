@@ -64,7 +64,11 @@ def build_trie(vocab: Vocabulary, tables: list[Table], merge: bool = False) -> T
             tables[k - 1] = Table.join([tables[k - 1], missing])
             trie, k = _allocate(tables), 1
             continue
-        _fill_order(trie, k, tables[k], contexts, merge)
+        table = tables[k]
+        if merge:
+            once = np.unique((contexts.astype(np.int64) << 32) | words[:, -1], return_index=True)[1]
+            table, contexts = Table._make(column[once] for column in table), contexts[once]
+        _fill_order(trie, k, table, contexts)
         k += 1
     return truncated(trie, len(tables))  # which drops the spare room
 
@@ -152,30 +156,21 @@ def _allocate(tables: Sequence[Table]) -> Trie:
     return Trie(levels, word, suffix, logp, backoff, children)
 
 
-def _fill_order(trie: Trie, k: int, table: Table, contexts: Ints, merge: bool) -> None:
+def _fill_order(trie: Trie, k: int, table: Table, contexts: Ints) -> None:
     """Place the n-grams that have k words of context, given the node of each one's."""
     shorter, first = trie.levels[k - 1 : k + 1]
-    last_words = table.words[:, -1].copy()
+    trie.levels[k + 1] = first + len(contexts)
+    words = table.words[:, -1].copy()
     rows: Ints = np.arange(len(contexts), dtype=np.int32)
-    if (last_words[1:] < last_words[:-1]).any():  # lmplz sorts by them
-        rows = _sorted_by(last_words, rows, trie.levels[1])
-    rows = _sorted_by(contexts, rows, first)
-    columns: list[Array] = [np.empty_like(contexts)]
-    columns += (own[first:] for own in (trie.word, trie.logp, trie.backoff))
-    for column, values in zip(columns, (contexts, last_words, table.logp, table.backoff)):
-        Workspace().take(values, rows, column)
-    contexts, last_words = columns[0], columns[1][: len(rows)]
-    fresh = np.ones(len(rows), bool)
-    fresh[1:] = (contexts[1:] != contexts[:-1]) | (last_words[1:] != last_words[:-1])
-    size = np.count_nonzero(fresh)
-    if size < len(rows):
-        if not merge:
-            raise DuplicateNgram(table.words[rows[fresh.argmin()]].tolist())
-        for column in columns:
-            column[:size] = column[: len(rows)][fresh]
-    trie.levels[k + 1] = first + size
-    sizes = np.bincount(contexts[:size] - shorter, minlength=first - shorter)
-    trie.children[shorter : first + 1] = first + offsets_of(sizes)
+    if (words[1:] < words[:-1]).any():  # lmplz sorts by them
+        rows = _sorted_by(words, rows, 0, np.empty(trie.levels[1] + 1, np.int32), rows.copy())
+    children = trie.children[shorter : first + 1]
+    rows = _sorted_by(contexts, rows, shorter, children, np.empty_like(rows))
+    children += first
+    for own, values in zip((trie.word, trie.logp, trie.backoff), (words, *table[1:])):
+        Workspace().take(values, rows, own[first:])
+    if (node := max(over_range(_repeated, shorter, first, trie))) != ABSENT:
+        raise DuplicateNgram(table.words[rows[node - first]].tolist())
     over_range(_link_suffixes, shorter, first, trie)
 
 
@@ -187,18 +182,31 @@ def _find_contexts(lo: int, hi: int, trie: Trie, words: Ints, contexts: Ints) ->
 
 
 @kernel
-def _sorted_by(values: Ints, rows: Ints, limit: int) -> Ints:
-    """A stable counting sort of all rows, by values below `limit`."""
-    places, ordered = np.zeros(limit + 1, np.int32), np.empty_like(rows)
+def _sorted_by(values: Ints, rows: Ints, least: int, starts: Ints, out: Ints) -> Ints:
+    """A stable counting sort of all rows. `starts` gets those of the values from `least` on."""
+    starts[:] = 0
     for value in values:
-        places[np.uint32(value + 1)] += 1
-    for value in range(limit):
-        places[value + 1] += places[value]
-    for row in rows:
-        value = np.uint32(values[np.uint32(row)])
-        ordered[np.uint32(places[value])] = row
-        places[value] += 1
-    return ordered
+        starts[np.uint32(value - least)] += 1
+    for value in range(1, len(starts)):
+        starts[value] += starts[value - 1]
+    for row in rows[::-1]:
+        value = np.uint32(values[np.uint32(row)] - least)
+        starts[value] -= 1
+        out[np.uint32(starts[value])] = row
+    return out
+
+
+@kernel
+def _repeated(lo: int, hi: int, trie: Trie) -> int:
+    """A child of these contexts that has the word of the one before, or `ABSENT`."""
+    context = lo
+    for node in range(trie.children[lo] + 1, trie.children[hi]):
+        if trie.word[node] == trie.word[node - 1]:
+            while trie.children[context] < node:
+                context += 1
+            if trie.children[context] > node:
+                return node
+    return ABSENT
 
 
 @kernel

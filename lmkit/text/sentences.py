@@ -79,40 +79,37 @@ class Sentences:
 Text = PathLike | Sentences | Iterable[str | Sequence[str]]
 
 
-def as_sentences(text: Text, ids: bool | None = None, keep_blank: bool = False) -> Sentences:
+def as_sentences(text: Text, ids: bool | None = None) -> Sentences:
     """Sentences from a path, or from strings or word lists in memory."""
     if isinstance(text, str | os.PathLike):
-        return read_sentences(text, ids, keep_blank)
+        return read_sentences(text, ids)
     sentences = text if isinstance(text, Sentences) else Sentences.of(text)
     if not len(sentences):
         raise InputError("There are no sentences. Give at least one.")
     return _unmarked(sentences, "sentence ", np.arange(1, len(sentences) + 1))
 
 
+def as_parts(text: Text, ids: bool | None = None, keep_blank: bool = False) -> Iterable[Sentences]:
+    """As `as_sentences`, but a file comes a few megabytes at a time."""
+    return (
+        read_parts(text, ids, keep_blank)
+        if isinstance(text, str | os.PathLike)
+        else [as_sentences(text)]
+    )
+
+
 def read_sentences(
     path: PathLike,
     ids: bool | None = None,
-    keep_blank: bool = False,
     space: Workspace | None = None,
 ) -> Sentences:
-    """One sentence a line. Blank lines and any `<s>` and `</s>` around a sentence are dropped.
-
-    `ids` says whether lines start with an utterance id. Left at None, they must not seem to.
-    With `keep_blank`, a blank line before the last sentence is an empty sentence.
-    """
-    space = space or Workspace()
-    ids = True if os.path.isdir(path) or is_manifest(path) else ids  # noqa: PTH112
-    index, utts, numbers = WordIndex(), dict[str, None](), list[Ints]()
+    """All that `read_parts` gives."""
+    space, index, utts = space or Workspace(), WordIndex(), list[str]()
 
     def rows() -> Iterator[Ragged]:
         tokens = 0
-        for part, lines in _parts(text_file(path), ids, space.threads):
-            for line, utt in zip(lines, part.ids or ()):
-                if utt in utts:
-                    raise duplicate_id(f"{text_file(path)}:{line}", utt)
-                utts[utt] = None
-            if keep_blank:
-                numbers.append(lines)
+        for part in read_parts(path, ids, threads=space.threads):
+            utts.extend(part.ids or ())
             known, tokens = len(index), tokens + len(part.rows.values)
             yield part.rows.mapped(index.ids(part.words))
             so_far = f"just the first {tokens:,} words of {path}"
@@ -121,16 +118,36 @@ def read_sentences(
             space.require(tokens, so_far)  # with less, work on the text takes too many passes
 
     found = space.join(rows())
-    if not len(found.values):
+    return Sentences(list(index), found, utts or None, space)
+
+
+def read_parts(
+    path: PathLike, ids: bool | None = None, keep_blank: bool = False, threads: int | None = None
+) -> Iterator[Sentences]:
+    """One sentence a line. Blank lines and any `<s>` and `</s>` around a sentence are dropped.
+
+    `ids` says whether lines start with an utterance id. Left at None, they must not seem to.
+    With `keep_blank`, a blank line before the last sentence is an empty sentence.
+    """
+    ids = True if os.path.isdir(path) or is_manifest(path) else ids  # noqa: PTH112
+    utts, tokens, last = set(), 0, 0
+    for part, lines in _parts(text_file(path), ids, threads):
+        for line, utt in zip(lines, part.ids or ()):
+            if utt in utts:
+                raise duplicate_id(f"{text_file(path)}:{line}", utt)
+            utts.add(utt)
+        if not len(part):
+            continue
+        if keep_blank and not ids:
+            filled = np.searchsorted(lines, np.arange(last, lines[-1] + 1), side="right")
+            part = replace(part, rows=replace(part.rows, offsets=part.rows.offsets[filled]))
+        tokens, last = tokens + len(part.rows.values), lines[-1]
+        yield part
+    if not tokens:
         raise InputError(f"{path} holds no words. Give text with one sentence a line.")
-    if keep_blank and not ids:
-        lines = np.concatenate(numbers)
-        filled = np.searchsorted(lines, np.arange(lines[-1] + 1), side="right")
-        found = replace(found, offsets=found.offsets[filled])
-    return Sentences(list(index), found, list(utts) if ids else None, space)
 
 
-def _parts(path: Path, ids: bool | None, threads: int) -> Iterable[tuple[Sentences, Ints]]:
+def _parts(path: Path, ids: bool | None, threads: int | None) -> Iterable[tuple[Sentences, Ints]]:
     """Runs of sentences, each with `words` of its own and the numbers of its lines."""
 
     def parse(block: tuple[int, bytes]) -> tuple[Sentences, Ints]:
@@ -169,9 +186,9 @@ def _refuse_ids(sentences: Sentences, path: PathLike) -> None:
 
 def _unmarked(sentences: Sentences, where: str, lines: Ints) -> Sentences:
     words, rows = sentences.words, sentences.rows
-    marks = [i for i, word in enumerate(words) if word in _MARKS]
-    if not marks:
+    if _MARKS.isdisjoint(words):
         return sentences
+    marks = [i for i, word in enumerate(words) if word in _MARKS]
     is_mark = np.isin(rows.values, marks)
     at = np.flatnonzero(is_mark)
     row = np.searchsorted(rows.offsets, at, side="right") - 1

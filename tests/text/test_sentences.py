@@ -1,11 +1,13 @@
 import gzip
 import lzma
 import random
+from dataclasses import asdict
 
 import numpy as np
 import pytest
-from helpers import write
+from helpers import random_sentences, train, write
 
+import lmkit
 from lmkit import InputError, files
 from lmkit.text.digits import numbers
 from lmkit.text.lexicon import intern
@@ -88,3 +90,14 @@ def test_numbers_agree_with_float():
 def test_case_is_resolved_only_where_the_vocabulary_has_one():
     assert Vocabulary.of(["the", "us"]).find(["THE", "Us", "<UNK>", "x"]).tolist() == [3, 4, 0, -1]
     assert Vocabulary.of(["the", "US", "us"]).find(["THE", "US"]).tolist() == [-1, 4]
+
+
+@pytest.mark.parametrize("settings", [{}, {"backward": True, "subwords": 20}])
+def test_a_text_scored_in_parts_gives_what_the_whole_gives(settings, monkeypatch):
+    model = train("lm", random_sentences(0), **settings)
+    lines = [" ".join(words) * (i % 7 < 4) for i, words in enumerate(random_sentences(1, 43, 35))]
+    write("text", "\n\n" + "\n".join(lines) + "\n\n")
+    monkeypatch.setattr("lmkit.files._BLOCK", 2)
+    assert lmkit.score(model, "text") == pytest.approx(lmkit.score(model, ["", "", *lines]))
+    whole = lmkit.ppl(model, list(filter(None, lines)))
+    assert asdict(lmkit.ppl(model, "text")) == pytest.approx(asdict(whole))
