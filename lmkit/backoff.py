@@ -11,7 +11,7 @@ from lmkit.ngram.arpa_writer import write_arpa
 from lmkit.ngram.merging import merge
 from lmkit.ngram.model import NgramModel
 from lmkit.ngram.pruning import entropy_prune
-from lmkit.outputs import OutputDir
+from lmkit.records import OutputDir
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from lmkit.outputs import CURVE, OutputDir, read_record, remove_leftovers, scratch_in, write_lines
+from lmkit.outputs import remove_leftovers, scratch_in, write_lines
+from lmkit.records import CURVE, OutputDir, read_record
 from lmkit.threads import is_leader
 
 INTERVAL = 60.0  # seconds between checkpoints

@@ -13,7 +13,7 @@ from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.locks import locks_out
 from lmkit.metrics.perplexity import Perplexity, Tally
-from lmkit.outputs import OutputDir, digest
+from lmkit.records import OutputDir, digest
 from lmkit.scorers import END, StateTable, StepScorer
 from lmkit.text.sentences import Sentences, read_sentences
 from lmkit.text.transcripts import text_file

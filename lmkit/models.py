@@ -26,7 +26,7 @@ from lmkit.config import read_settings, unknown, validate
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_bytes
 from lmkit.locks import locks_out
-from lmkit.outputs import COST, OutputDir, digest, read_record
+from lmkit.records import COST, OutputDir, digest, read_record
 from lmkit.scorers import SentenceScorer, StepScorer
 from lmkit.text.selection import VocabularyConfig, vocabulary_keys
 from lmkit.text.sentences import Sentences, read_sentences

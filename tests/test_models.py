@@ -6,7 +6,7 @@ import pytest
 from helpers import write
 
 import lmkit
-from lmkit.outputs import OutputDir
+from lmkit.records import OutputDir
 
 
 @pytest.fixture(autouse=True)

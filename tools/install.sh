@@ -13,7 +13,8 @@ compile() {
 
 stamp=$(pwd -P && cat pyproject.toml tools/requirements.txt | cksum)
 # numba notices a change to a kernel's own file, but not to the files of those that it calls.
-kernels=$(grep -rlZE --include='*.py' '^@(kernel|inline)|njit' lmkit | LC_ALL=C sort -z | xargs -0 cat | cksum)
+kernels=$(grep -rlZE --include='*.py' '^@(kernel|inline)|njit' lmkit |
+  LC_ALL=C sort -z | xargs -0 cat | cksum)
 if [[ -f .venv/installed && $(<.venv/installed) == "$stamp" ]]; then
   if [[ ! -f .venv/kernels || $(<.venv/kernels) != "$kernels" ]]; then compile; fi
   exit

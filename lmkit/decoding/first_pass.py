@@ -26,8 +26,8 @@ from lmkit.hyps.words import WordTable
 from lmkit.locks import locks_out
 from lmkit.models import Model, model_digest
 from lmkit.ngram.model import NgramModel
-from lmkit.outputs import OutputDir, digest
 from lmkit.progress import progress
+from lmkit.records import OutputDir, digest
 from lmkit.rescore.expansion import expand
 from lmkit.text.transcripts import write_transcripts
 from lmkit.threads import cores

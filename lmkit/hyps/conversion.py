@@ -10,7 +10,8 @@ from lmkit.files import PathLike
 from lmkit.hyps.collection import KIND, Batch
 from lmkit.hyps.formats import FORMATS, Source
 from lmkit.hyps.storage import Shelf
-from lmkit.outputs import OutputDir, with_companions
+from lmkit.outputs import with_companions
+from lmkit.records import OutputDir
 from lmkit.threads import imap
 
 

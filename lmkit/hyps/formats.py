@@ -31,7 +31,7 @@ from lmkit.hyps.parts import Part, Shard
 from lmkit.hyps.storage import Shelf
 from lmkit.hyps.timing import Timing
 from lmkit.hyps.words import WordTable, find_words_file
-from lmkit.outputs import check_finished, digest
+from lmkit.records import check_finished, digest
 from lmkit.text.transcripts import check_unique
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from lmkit.hyps.collection import Batch
 from lmkit.hyps.openfst import MAGIC
 from lmkit.hyps.storage import Shelf
 from lmkit.hyps.words import WordTable
-from lmkit.outputs import RECORD, SCRATCH
+from lmkit.outputs import SCRATCH
+from lmkit.records import RECORD
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lmkit.hyps.formats import Source
 from lmkit.hyps.lattice import Lattices
 from lmkit.locks import locks_out
 from lmkit.metrics.references import Comparable, read_references
-from lmkit.outputs import OutputDir, digest
+from lmkit.records import OutputDir, digest
 from lmkit.text.transcripts import Transcripts, read_transcripts, text_file, write_transcripts
 from lmkit.threads import imap
 

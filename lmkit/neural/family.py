@@ -19,7 +19,7 @@ from lmkit.neural.devices import choose_device, own_random_state
 from lmkit.neural.inference import Engine
 from lmkit.neural.model import NeuralModel
 from lmkit.neural.training import Diverged, Trainer
-from lmkit.outputs import OutputDir
+from lmkit.records import OutputDir
 from lmkit.threads import is_leader
 
 MEMORY = "400M"  # so that a large text is left on disk

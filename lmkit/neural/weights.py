@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from lmkit.outputs import digest
+from lmkit.records import digest
 
 _FILE = "weights.safetensors"
 

@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_lines
-from lmkit.outputs import CURVE, writing
+from lmkit.outputs import writing
+from lmkit.records import CURVE
 
 Line = tuple[str, Sequence[float], Sequence[float]]  # a name, x and y
 

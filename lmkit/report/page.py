@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
-from lmkit.outputs import CURVE
+from lmkit.records import CURVE
 from lmkit.report import curves, errors
 from lmkit.report.exports import Cells
 from lmkit.report.rows import FIRST, LAST, Row, is_dev

@@ -12,7 +12,7 @@ from pathlib import Path
 from lmkit.config import read_yaml
 from lmkit.errors import InputError
 from lmkit.files import read_bytes
-from lmkit.outputs import COST
+from lmkit.records import COST
 
 FIRST, LAST = "first_pass", "oracle"
 _RATE = re.compile(r"(?s)%([WC]ER) (\S+) .*?interval (\S+) to (\S+)(?:.*\), p = ([\d.]+))?")

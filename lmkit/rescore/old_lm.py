@@ -10,7 +10,7 @@ from lmkit.hyps import openfst
 from lmkit.hyps.words import WordTable
 from lmkit.models import Model, load_left_to_right, model_digest
 from lmkit.ngram import carpa
-from lmkit.outputs import digest
+from lmkit.records import digest
 from lmkit.rescore.grammar import Grammar, read_grammar
 from lmkit.scorers import StepScorer
 

@@ -15,7 +15,7 @@ from lmkit.hyps.features import RESERVED
 from lmkit.hyps.formats import Source
 from lmkit.hyps.parts import Shard
 from lmkit.models import PRETRAINED, Model, model_digest
-from lmkit.outputs import OutputDir, digest
+from lmkit.records import OutputDir, digest
 from lmkit.rescore import results, shards
 from lmkit.rescore.beam_search import Search
 from lmkit.rescore.context import Places, read_places, segments_file

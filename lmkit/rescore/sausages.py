@@ -45,8 +45,8 @@ def _spelt(found: consensus.Networks, lattices: Lattices) -> Iterator[Sausage]:
     cells = np.column_stack([marks[0 + opens], words, posteriors, marks[2 + closes]])
     cells[opens & closes & (found.word == EPSILON)] = ""
     # Kaldi's frames lie on their words' arcs only once lattice-align-words has put them there.
-    lasts = lattices.timing.seconds[lattices.origin] > 0
-    odd = np.where(lattices.word > EPSILON, ~lasts, lasts & (lattices.word < EPSILON))
+    timed = lattices.timing.seconds[lattices.origin] > 0
+    odd = np.where(lattices.word > EPSILON, ~timed, timed & (lattices.word < EPSILON))
     untimed = np.logical_or.reduceat(odd, lattices.arcs[lattices.starts[:-1]]).tolist()
 
     pieces, spans = cells.ravel().tolist(), found.spans.ravel().tolist()

@@ -13,7 +13,8 @@ from lmkit.hyps import storage
 from lmkit.hyps.formats import Source, no_hypotheses
 from lmkit.hyps.parts import Shard
 from lmkit.locks import locks_out
-from lmkit.outputs import COST, OutputDir, digest, read_record, write_lines
+from lmkit.outputs import write_lines
+from lmkit.records import COST, OutputDir, digest, read_record
 from lmkit.rescore import results, sausages, weighting
 from lmkit.rescore.results import Rescored
 from lmkit.text.transcripts import check_unique, write_transcripts

@@ -12,8 +12,8 @@ from lmkit.arrays import Floats, Ints
 from lmkit.errors import InputError
 from lmkit.files import PathLike
 from lmkit.locks import locks_out
-from lmkit.outputs import OutputDir
 from lmkit.progress import progress
+from lmkit.records import OutputDir
 from lmkit.trf.model import Potential, RandomField, log_sum
 
 log = logging.getLogger(__name__)

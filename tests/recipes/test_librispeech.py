@@ -5,7 +5,7 @@ import pytest
 from helpers import ROOT, write
 from recipes.toy_recipes import all_stages, figure, first_pass, run, sentences, table, tiny_copy
 
-from lmkit.outputs import read_record
+from lmkit.records import read_record
 
 RUN = ROOT / "egs/librispeech/run.sh"
 ODD = "it's $HOME & (my) wörk"

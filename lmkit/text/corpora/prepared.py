@@ -6,7 +6,8 @@ from pathlib import Path
 
 from lmkit.errors import InputError
 from lmkit.files import PathLike, read_text
-from lmkit.outputs import OutputDir, write_lines
+from lmkit.outputs import write_lines
+from lmkit.records import OutputDir
 from lmkit.text.transcripts import Transcripts, write_transcripts
 
 LmText = Transcripts | Iterable[Sequence[str]] | Path

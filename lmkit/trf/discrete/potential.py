@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from lmkit.arrays import Floats, Ints, Ragged, row_sums
-from lmkit.outputs import digest
+from lmkit.records import digest
 from lmkit.threads import imap
 from lmkit.trf.discrete.features import Features
 from lmkit.trf.discrete.patterns import PATTERN, SLOTS
